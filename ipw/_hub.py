@@ -1,0 +1,47 @@
+"""Files from the Hugging Face hub, with errors that name the remedy."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import errors
+
+from ipw.errors import IpwError, UsageError
+
+
+class MissingFileError(UsageError):
+    """The repository exists, but lacks the file."""
+
+
+def download(repository: str, file: str, *, kind: str = "model", revision: str | None = None) -> Path:
+    """The path of `file` in the hub's cache, fetched with a progress bar unless it is there."""
+    with explained(repository, kind, file):
+        return Path(huggingface_hub.hf_hub_download(repository, file, repo_type=kind, revision=revision))
+
+
+@contextlib.contextmanager
+def explained(repository: str, kind: str, file: str = "its files") -> Iterator[None]:
+    """Reword the hub client's errors."""
+    page = f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repository}"
+    access = f"Accept its terms at {page}, then set HF_TOKEN to a token from https://huggingface.co/settings/tokens."
+    try:
+        yield
+    except errors.GatedRepoError as error:
+        raise UsageError(f"The {kind} {repository} is gated, and you have no access yet.\n{access}") from error
+    except errors.RemoteEntryNotFoundError as error:
+        raise MissingFileError(f"{repository} has no file {file}. See {page} for its files.") from error
+    except errors.HFValidationError as error:
+        raise UsageError(f"{repository!r} is not the name of a hub repository. Write ORG/NAME.") from error
+    except Exception as error:
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        if getattr(response, "status_code", None) in (401, 403, 404):
+            raise UsageError(
+                f"The hub refused the {kind} {repository}: the name is wrong, or it is gated.\n{access}"
+            ) from error
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        local = "--data-path" if kind == "dataset" else "--model FILE.gguf"
+        raise IpwError(
+            f"Cannot download {file} from {repository}: {cause}\n"
+            f"Check the network and the disk, or name a local copy with {local}."
+        ) from error

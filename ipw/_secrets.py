@@ -1,0 +1,38 @@
+"""Keep keys out of everything that is stored or shown."""
+
+import os
+import re
+from typing import Any
+
+_SECRET_NAME = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|authorization)$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
+_HIDDEN = "[hidden]"
+# Shorter values are placeholders such as "EMPTY", and hiding them would mangle ordinary text.
+_SHORTEST_KEY = 8
+
+
+def is_secret(name: str) -> bool:
+    """Whether a setting or an environment variable of this name holds a key."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def environment_keys() -> list[str]:
+    """The keys that this process was given."""
+    return [value for name, value in os.environ.items() if is_secret(name) and len(value) >= _SHORTEST_KEY]
+
+
+def scrub(text: str, keys: list[str]) -> str:
+    """`text` without `keys`, which servers echo in their errors and tools in their output."""
+    for key in keys:
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, _HIDDEN)
+    return text
+
+
+def masked(settings: Any) -> Any:
+    """A copy of nested settings, with keys and the passwords in addresses hidden."""
+    if isinstance(settings, dict):
+        return {name: _HIDDEN if value and is_secret(str(name)) else masked(value) for name, value in settings.items()}
+    if isinstance(settings, list | tuple):
+        return [masked(value) for value in settings]
+    return _URL_PASSWORD.sub(_HIDDEN, settings) if isinstance(settings, str) else settings

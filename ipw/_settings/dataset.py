@@ -1,0 +1,19 @@
+"""Which questions are asked, and how answers are scored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ipw._settings.field import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSettings:
+    """Questions"""
+
+    dataset: str = setting("arithmetic", "A built-in dataset (see ipw list) or a file.", metavar="NAME")
+    data_path: str | None = setting(None, "A local copy of a built-in dataset: a folder or a file.", metavar="PATH")
+    split: str | None = setting(None, "Default: the dataset's own.", metavar="NAME")
+    level: int | None = setting(None, "Only GAIA's questions of this level.", at_least=1, at_most=3)
+    max_queries: int | None = setting(None, "Ask at most this many questions.", at_least=1)
+    seed: int | None = setting(None, "Fixes the questions, their order and the model's sampling.", at_least=0)
+    scorer: Any = setting(None, "A built-in scorer or module:function. Default: the dataset's.", metavar="NAME")

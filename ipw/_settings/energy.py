@@ -1,0 +1,28 @@
+"""What is metered."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ipw._settings.field import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnergySettings:
+    """Energy"""
+
+    sensors: tuple[str, ...] = setting(
+        ("auto",), "auto, or the sensors to use alone (see ipw list).", metavar="A,B", commas=True
+    )
+    gpus: tuple[str, ...] | None = setting(
+        None, "Indices or UUIDs of the GPUs that serve the model.", metavar="0,1", commas=True
+    )
+    energy_scope: Literal["full", "client"] | None = setting(
+        None, "Whether the sensors see the model's work. Default: full if it runs on this machine."
+    )
+    idle_seconds: float = setting(
+        3.0,
+        "Length of the idle baseline before the first query; 0 skips it.",
+        metavar="S",
+        at_least=0,
+        at_most=1e6,
+    )

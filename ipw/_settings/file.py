@@ -1,0 +1,164 @@
+"""Read settings from a YAML file, with its named prompts, tools and agents."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ipw._names import suggestion
+from ipw._settings import RunConfig
+from ipw._settings.field import checked, checked_value, field_named
+from ipw.errors import UsageError
+
+_MAX_BYTES = 1_000_000
+_MAX_VALUES = 200_000
+_REFERENCE = re.compile(r"xref:(\w+)\[(.+)\]")
+
+
+class _Located(dict[Any, Any]):
+    """A mapping that knows where each of its keys stands."""
+
+    places: dict[Any, str]
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_located(self, node: yaml.MappingNode) -> _Located:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        mapping = _Located(self.construct_mapping(node, deep=True))
+        mapping.places = {
+            self.construct_object(k): f"{self.name}, line {k.start_mark.line + 1}: " for k, _ in node.value
+        }
+        return mapping
+
+
+_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_located)
+
+
+def place_of(mapping: dict[Any, Any], key: Any) -> str:
+    """The start of an error message about `key`: its file and line."""
+    return getattr(mapping, "places", {}).get(key, "")
+
+
+def read_yaml(file: str | os.PathLike[str]) -> dict[Any, Any]:
+    """The mapping in `file`, safely loaded."""
+    try:
+        with Path(file).expanduser().open("rb") as stream:
+            data = stream.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UsageError(f"{file} is larger than 1 MB, the limit for a config file.")
+        loader = _Loader(data)
+        loader.name = str(file)
+        root = loader.get_single_node()
+        if root and _size(root, {}) > _MAX_VALUES:
+            raise UsageError(f"{file} expands to more than {_MAX_VALUES} values. Use fewer nested aliases.")
+        content = loader.construct_document(root) if root else {}
+    except OSError as error:
+        raise UsageError(f"Cannot read the config file {file}: {error.strerror}. Check its path.") from error
+    except RecursionError:
+        raise UsageError(f"{file} nests too deeply, or has an alias that holds itself.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(f"{file}, line {line}: {error.problem}. Correct the YAML there.") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{file} is not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
+    if not isinstance(content, dict):
+        raise UsageError(f"{file} holds no settings. Write one on each line, like 'model: local'.")
+    return content
+
+
+def _size(node: yaml.Node, known: dict[int, int]) -> int:
+    """How many values `node` holds with its aliases written out."""
+    if id(node) not in known:
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
+        parts = (part for child in children for part in (child if isinstance(child, tuple) else [child]))
+        known[id(node)] = 1 + sum(_size(part, known) for part in parts)
+    return known[id(node)]
+
+
+def resolve_config(file: str | os.PathLike[str] | None, given: dict[str, Any], *, as_flags: bool = False) -> RunConfig:
+    """Flags or keywords override the file, which overrides the defaults."""
+    given = {field_named(RunConfig, key).name: value for key, value in given.items() if value is not None}
+    from_file = read_config(file, given.pop("agent", None)) if file else {}
+    return checked(RunConfig, from_file | given, as_flags=as_flags)
+
+
+def read_config(file: str | os.PathLike[str], agent: Any = None) -> dict[str, Any]:
+    """The checked settings in `file`. `agent` is one of its agents, or overrides its `agent`."""
+    return settings_in(read_yaml(file), agent, str(file))
+
+
+def settings_in(content: dict[Any, Any], agent: Any, file: str) -> dict[str, Any]:
+    """`read_config`, for a file that has been read."""
+    shared = _settings(content, content, skip={"agents", *definitions(content)})
+    # Every agent is checked, so that a mistake shows before the day that it is picked.
+    agents = {str(name): _settings(own, content) for name, own in _section(content, "agents").items()}
+    agent = agent or shared.get("agent") or (next(iter(agents)) if len(agents) == 1 else None)
+    if isinstance(agent, str) and agent in agents:
+        return shared | {"agent": "react"} | agents[agent]
+    if agents and (agent is None or (isinstance(agent, str) and agent not in ("react", "simple") and ":" not in agent)):
+        problem = f"has no agent {agent!r}" if agent else "has several agents; name one with --agent"
+        raise UsageError(f"{file} {problem}. {suggestion(agent or '', agents)}")
+    if isinstance(content.get("tools"), dict):
+        shared["tools"] = tuple(content["tools"].values())
+    return shared | ({"agent": agent} if agent else {})
+
+
+def definitions(content: dict[Any, Any]) -> dict[str, dict[Any, Any]]:
+    """What an xref can point at. `tools` defines tools when it is a mapping, and picks them when it is a list."""
+    found = {"prompts": _section(content, "prompts")}
+    if isinstance(tools := content.get("tools"), dict):
+        found["tools"] = tools
+        for entry in tools.values():
+            _check_tool(entry)
+    return found
+
+
+def _section(content: dict[Any, Any], name: str) -> dict[Any, Any]:
+    if not isinstance(section := content.get(name) or {}, dict):
+        raise UsageError(f"{place_of(content, name)}{name} must map names to definitions.")
+    return section
+
+
+def _check_tool(entry: Any) -> None:
+    for key in entry.keys() - {"class", "params"} if isinstance(entry, dict) else ():
+        advice = suggestion(str(key), ["class", "params"])
+        raise UsageError(f"{place_of(entry, key)}A tool has no setting {key!r}. {advice}")
+
+
+def _settings(mapping: Any, content: dict[Any, Any], skip: set[str] | None = None) -> dict[str, Any]:
+    if not isinstance(mapping := mapping or {}, dict):
+        raise UsageError(f"{place_of(content, 'agents')}An agent is a mapping of settings, not {mapping!r:.60}.")
+    return dict(
+        setting_from(key, value, place_of(mapping, key), content)
+        for key, value in mapping.items()
+        if key not in (skip or ())
+    )
+
+
+def setting_from(key: Any, value: Any, place: str, content: dict[Any, Any]) -> tuple[str, Any]:
+    """One setting's name and checked value, with its xrefs followed."""
+    field = field_named(RunConfig, key, place, also=("agents", "prompts"))
+    value = _followed(value, definitions(content), place)
+    value = checked_value(field, value, f"{place}{key}")
+    for entry in value or () if field.name == "tools" else ():
+        _check_tool(entry)
+    return field.name, value
+
+
+def _followed(value: Any, defined: dict[str, dict[Any, Any]], place: str) -> Any:
+    if isinstance(value, list):
+        return [_followed(item, defined, place) for item in value]
+    if not (isinstance(value, str) and value.startswith("xref:")):
+        return value
+    if not (reference := _REFERENCE.fullmatch(value)) or reference[1] not in ("tools", "prompts"):
+        raise UsageError(f"{place}Cannot read {value!r}. Write xref:tools[NAME] or xref:prompts[NAME].")
+    section, name = defined.get(reference[1], {}), reference[2]
+    if name not in section:
+        raise UsageError(f"{place}{reference[1]} has no entry {name!r}. {suggestion(name, map(str, section))}")
+    return section[name]

@@ -1,0 +1,14 @@
+"""How the queries are run, and where the results go."""
+
+from dataclasses import dataclass
+
+from ipw._settings.field import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    """Run"""
+
+    concurrency: int = setting(1, "Queries in flight at once.", at_least=1, at_most=1024)
+    repeats: int = setting(1, "Whole passes over the questions.", metavar="K", at_least=1)
+    output_dir: str = setting("results", "Where the run's folder is made.", metavar="DIR")
