@@ -1,0 +1,111 @@
+"""Who gets each slice of a device's energy. This is a stated policy, not a measurement."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """Queries and their spans, in Unix seconds. Every span lies inside its query."""
+
+    query_start: np.ndarray
+    query_end: np.ndarray
+    span_start: np.ndarray
+    span_end: np.ndarray
+    span_query: np.ndarray
+    span_is_lm: np.ndarray
+    # The index of the span that encloses it, or -1.
+    span_parent: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Shares:
+    """One amount, given away. A query's is its spans' plus its overhead."""
+
+    query: np.ndarray
+    span: np.ndarray
+    overhead: np.ndarray
+    between: float
+
+
+class Policy:
+    """Cuts the timeline at every border, once, and then shares out any amount for each slice."""
+
+    def __init__(self, work: Work, start_unix: float, end_unix: float) -> None:
+        self._work = work
+        self.borders = np.unique(
+            np.r_[start_unix, end_unix, work.query_start, work.query_end, work.span_start, work.span_end]
+        )
+        lm_start, lm_end = work.span_start[work.span_is_lm], work.span_end[work.span_is_lm]
+        self.open_queries = self._count_open(work.query_start, work.query_end)
+        self.open_calls = self._count_open(lm_start, lm_end)
+
+        # Each query's own timeline, end to end: its borders, with what opens or closes at each.
+        start, end, self._owner = _innermost_pieces(work)
+        queries, calls = np.arange(len(work.query_start)), work.span_query[work.span_is_lm]
+        query = np.r_[np.tile(work.span_query[self._owner], 2), calls, calls, queries, queries].astype(int)
+        unix = np.r_[start, end, lm_start, lm_end, work.query_start, work.query_end]
+        sizes = [len(start), len(start), len(calls), len(calls), 2 * len(queries)]
+        order = np.lexsort((unix, query))
+        self._query, self._border = query[order], np.searchsorted(self.borders, unix[order])
+        self._innermost = np.cumsum(np.repeat([1, -1, 0, 0, 0], sizes)[order])[:-1]
+        self._own_calls = np.cumsum(np.repeat([0, 0, 1, -1, 0], sizes)[order])[:-1]
+        self._piece_start, self._piece_end = np.argsort(order)[: 2 * len(start)].reshape(2, -1)
+
+    def share(self, slices: np.ndarray, *, runs_model: bool) -> Shares:
+        """Give each slice away once. Whoever has a part in a NaN slice gets NaN."""
+        known = self._share(np.nan_to_num(slices), runs_model)
+        if not np.isnan(slices).any():
+            return known
+        unknown = self._share(np.isnan(slices).astype(float), runs_model)
+        return Shares(
+            np.where(unknown.query > 0, np.nan, known.query),
+            np.where(unknown.span > 0, np.nan, known.span),
+            np.where(unknown.overhead > 0, np.nan, known.overhead),
+            np.nan if unknown.between else known.between,
+        )
+
+    def _share(self, slices: np.ndarray, runs_model: bool) -> Shares:
+        to_calls = (self.open_calls > 0) & runs_model
+        each_call = _running(np.where(to_calls, slices / np.maximum(self.open_calls, 1), 0))
+        each_query = _running(np.where(to_calls, 0, slices / np.maximum(self.open_queries, 1)))
+        parts = self._own_calls * np.diff(each_call[self._border]) + np.diff(each_query[self._border])
+        parts[np.diff(self._query) != 0] = 0
+        each_span = _running(np.where(self._innermost > 0, parts / np.maximum(self._innermost, 1), 0))
+        pieces = each_span[self._piece_end] - each_span[self._piece_start]
+        count = len(self._work.query_start)
+        span = np.bincount(self._owner, pieces, len(self._work.span_start)).astype(float)
+        overhead = np.bincount(self._query[:-1], np.where(self._innermost > 0, 0, parts), count).astype(float)
+        query = overhead + np.bincount(self._work.span_query, span, count)
+        return Shares(query, span, overhead, float(slices[self.open_queries == 0].sum()))
+
+    def _count_open(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        at = self.borders[:-1]
+        return np.searchsorted(np.sort(start), at, "right") - np.searchsorted(np.sort(end), at, "right")
+
+
+def _running(amounts: np.ndarray) -> np.ndarray:
+    return np.r_[0.0, np.cumsum(amounts)]
+
+
+def _innermost_pieces(work: Work) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Start, end and span of each stretch in which a span has no open child."""
+    children = defaultdict(list)
+    for child in np.flatnonzero(work.span_parent >= 0):
+        children[work.span_parent[child]].append((work.span_start[child], work.span_end[child]))
+    pieces = []
+    for parent, intervals in children.items():
+        start, end = work.span_start[parent], work.span_end[parent]
+        for child_start, child_end in [*sorted(intervals), (end, end)]:
+            if min(child_start, end) > start:
+                pieces.append((start, min(child_start, end), parent))
+            start = max(start, child_end)
+    whole = np.setdiff1d(np.arange(len(work.span_start)), list(children))
+    starts, ends, owners = np.reshape(pieces, (-1, 3)).T
+    return (
+        np.r_[work.span_start[whole], starts],
+        np.r_[work.span_end[whole], ends],
+        np.r_[whole, owners].astype(int),
+    )

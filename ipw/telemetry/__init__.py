@@ -1,0 +1,1 @@
+"""Events, sensors, and the process that samples them."""

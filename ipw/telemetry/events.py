@@ -1,0 +1,56 @@
+"""Timestamped events around model calls and tool calls."""
+
+import threading
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from ipw.telemetry._clock import now
+
+__all__ = ["Event", "EventRecorder", "EventType"]
+
+
+class EventType(StrEnum):
+    """The events that an agent records. Each equals and prints as its plain string."""
+
+    LM_INFERENCE_START = "lm_inference_start"
+    LM_INFERENCE_END = "lm_inference_end"
+    TOOL_CALL_START = "tool_call_start"
+    TOOL_CALL_END = "tool_call_end"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One moment. `timestamp` is in Unix seconds; a start and its end share `metadata["span_id"]`."""
+
+    event_type: str
+    timestamp: float
+    metadata: dict[str, Any]
+
+
+class EventRecorder:
+    """A thread-safe list of events, in the order of their timestamps."""
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._lock = threading.Lock()
+
+    def record(self, event_type: str, **metadata: Any) -> Event:
+        """Add an event, stamped now."""
+        with self._lock:
+            event = Event(str(event_type), now(), metadata)
+            self._events.append(event)
+        return event
+
+    def get_events(self) -> list[Event]:
+        """A copy of the events so far."""
+        with self._lock:
+            return list(self._events)
+
+    def clear(self) -> None:
+        """Forget the events so far."""
+        with self._lock:
+            self._events.clear()

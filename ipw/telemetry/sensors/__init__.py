@@ -1,0 +1,8 @@
+"""One family of sensors a file."""
+
+# name -> a function of EnergySettings that gives the family's `Channel`s, or raises `UnavailableError`.
+_BUILT_IN = {
+    "nvml": "ipw.telemetry.sensors._nvml:find",
+    "rapl": "ipw.telemetry.sensors._rapl:find",
+    "estimate": "ipw.telemetry.sensors._estimate:find",
+}
