@@ -1,0 +1,100 @@
+"""Run Agno's `Agent` with its model calls and tool calls handed to us. Its surprises are handled here."""
+
+import contextlib
+import copy
+import logging
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from agno.agent import Agent
+from agno.exceptions import RunCancelledException
+from agno.models.base import Model
+from agno.models.message import Message
+from agno.models.response import ModelResponse
+from agno.run.base import RunStatus
+from agno.tools import Function, FunctionCall
+
+from ipw.agents._reply import ToolCall
+from ipw.errors import ModelError
+from ipw.tools._context import CURRENT
+from ipw.tools._tool import Tool
+
+
+class Turns(Protocol):
+    """What takes over from the model inside Agno's loop."""
+
+    pending: list[ToolCall]
+
+    def model_turn(self, request: dict[str, Any]) -> ModelResponse:
+        """Make the call that Agno asks for, and leave its tool calls in `pending`."""
+
+    def tool_turn(self, call: ToolCall, function: Function | None) -> str:
+        """Carry out one of them."""
+
+
+class _QuietAgent(Agent):
+    # AGNO_TELEMETRY=true would override the argument.
+    telemetry = property(lambda self: False, lambda self, value: None)
+
+
+# Agno logs to stdout the errors that we raise or record.
+logging.getLogger("agno").addFilter(lambda record: record.levelno < logging.INFO or not CURRENT.get(None))
+
+
+def new_agent(model: Model, tools: list[Tool], options: dict[str, Any]) -> Agent:
+    """An agent for one query. Without `resolve_in_context=False`, Agno rewrites `$$` and `{name}` in questions."""
+    functions = [
+        Function(
+            name=tool.name,
+            description=tool.description,
+            parameters=tool.schema,
+            entrypoint=lambda: None,
+            skip_entrypoint_processing=True,
+        )
+        for tool in tools
+    ]
+    return _QuietAgent(model=model, tools=functions, **{"resolve_in_context": False, **options})
+
+
+def drive(make_agent: Callable[[Model], Agent], model: Model, messages: list[Message], turns: Turns) -> Any:
+    """Run the agent on `messages`, and return Agno's content. Errors are raised, which Agno does not do."""
+    raised: list[BaseException] = []
+
+    def guarded(action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except BaseException as error:
+            raised.append(error)
+            # The one exception that Agno neither retries nor hands to the model.
+            raise RunCancelledException(str(error)) from None
+
+    def calls_to_run(
+        assistant_message: Message, messages: list[Message], functions: dict[str, Function] | None = None
+    ) -> list[FunctionCall]:
+        # Agno's own version turns the strings "none" and "true" into values, and skips unknown tools.
+        return [function_call(call, (functions or {}).get(call.name)) for call in turns.pending]
+
+    def function_call(call: ToolCall, known: Function | None) -> FunctionCall:
+        function = Function(
+            # Agno pauses the run at a tool with one of these names.
+            name=f"{call.name}_" if call.name in ("ask_user", "get_user_input") else call.name,
+            entrypoint=lambda **_: guarded(turns.tool_turn, call, known),
+            tool_hooks=known.tool_hooks if known else None,
+        )
+        function._agent, function._run_context = (known._agent, known._run_context) if known else (None, None)
+        arguments = call.arguments if isinstance(call.arguments, dict) else {}
+        return FunctionCall(function=function, arguments=dict(arguments), call_id=call.id)
+
+    stand_in: Any = copy.copy(model)
+    stand_in.invoke = lambda **request: guarded(turns.model_turn, request)
+    stand_in.get_function_calls_to_run = calls_to_run
+    output = None
+    with contextlib.suppress(RunCancelledException):
+        output = make_agent(stand_in).run(messages, stream=False)
+    if raised:
+        raise raised[0]
+    if output is None or output.status is RunStatus.cancelled:
+        raise KeyboardInterrupt
+    if output.status is RunStatus.error:
+        raise ModelError(f"The agent failed: {output.content}")
+    return output.content

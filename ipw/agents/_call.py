@@ -1,0 +1,191 @@
+"""One model call: a span for each try, and the reply as the server gave it."""
+
+import copy
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from agno.models.base import Model
+from agno.models.openai import OpenAIChat
+from agno.models.response import ModelResponse
+
+from ipw.agents._episode import Episode
+from ipw.agents._failure import may_pass, model_error
+from ipw.agents._reply import ToolCall, joined_calls, split_thinking, tool_calls, usage_of
+from ipw.errors import ModelError, QueryTimeoutError
+from ipw.telemetry._clock import now
+
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 300
+_FAILED = ("error", "abort", "content_filter")
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One turn of the model."""
+
+    text: str
+    thinking: str
+    calls: list[ToolCall]
+    truncated: bool
+    usage: dict[str, Any]
+    seconds: float
+    span_id: int
+    # Agno's own object, which holds what a provider needs sent back.
+    response: ModelResponse
+
+
+def without_retries(model: Model) -> Model:
+    """A copy that tries each call once, so that a wait falls outside the span. Its copies share one client."""
+    model = copy.copy(model)
+    model.retries = 0
+    model.cache_response = False
+    if hasattr(model, "max_retries"):
+        model.max_retries = 0
+    if isinstance(model, OpenAIChat):
+        model.client = model.get_client().with_options(max_retries=0)
+    return model
+
+
+def call_model(
+    model: Model,
+    request: dict[str, Any],
+    episode: Episode,
+    *,
+    stream: bool,
+    stop: str | None,
+    max_retries: int,
+) -> Reply:
+    """Send `request`, the arguments of Agno's `invoke`, and try again where that may help."""
+    for tries in itertools.count():
+        try:
+            return _try(model, request, episode, stream, stop)
+        except ModelError as error:
+            wait = error.retry_after_seconds
+            wait = min(_FIRST_WAIT_SECONDS * 2**tries, 30) if wait is None else wait
+            if tries >= max_retries or not may_pass(error) or wait > _LONGEST_WAIT_SECONDS:
+                raise
+            episode.flags.add("retried")
+            episode.stopped.wait(wait)
+    raise AssertionError
+
+
+def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, stop: str | None) -> Reply:
+    body: dict[str, Any] = {}
+    model = _prepared(model, episode, stop, body)
+    with episode.span("lm", model=model.id) as span:
+        try:
+            response = _streamed(model, request, episode, span.results) if stream else model.invoke(**request)
+        except QueryTimeoutError:
+            raise
+        except Exception as error:
+            episode.raise_if_stopped()
+            raise model_error(error, model) from error
+        finally:
+            span.results |= usage_of(body)
+        if not isinstance(model, OpenAIChat):
+            span.results |= _agno_usage(response)
+        finish = body.get("finish_reason")
+        span.results["finish_reason"] = finish
+        episode.calls.append(span.results)
+        if finish in _FAILED:
+            raise ModelError(f"The model server ended its reply with finish_reason {finish!r}.")
+        if stream and isinstance(model, OpenAIChat) and not (finish or body.get("usage")):
+            raise ModelError("The model server's stream ended before its reply did.", unreachable=True)
+    thinking, text = split_thinking(str(response.content or ""))
+    return Reply(
+        text=text,
+        thinking="\n".join(filter(None, [str(response.reasoning_content or "").strip(), thinking])),
+        calls=tool_calls(response.tool_calls or []),
+        truncated=finish in ("length", "max_tokens") or body.get("status") == "incomplete",
+        usage=span.results,
+        seconds=span.seconds,
+        span_id=span.id,
+        response=response,
+    )
+
+
+def _prepared(model: Any, episode: Episode, stop: str | None, body: dict[str, Any]) -> Any:
+    """A copy for one call, which fills `body` with what Agno would drop: usage, timings and finish_reason."""
+    model = copy.copy(model)
+    parse, parse_delta = model._parse_provider_response, model._parse_provider_response_delta
+
+    def note(raw: Any) -> None:
+        for key in ("usage", "timings", "status"):
+            if value := getattr(raw, key, None):
+                body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
+        choice = (getattr(raw, "choices", None) or [raw])[0]
+        for key in ("finish_reason", "stop_reason", "done_reason"):
+            if isinstance(reason := getattr(choice, key, None), str):
+                body["finish_reason"] = reason
+                break
+
+    def parse_whole(raw: Any, *args: Any, **kwargs: Any) -> ModelResponse:
+        note(raw)
+        return _read_completion(raw) if _is_plain(model) else parse(raw, *args, **kwargs)
+
+    def parse_piece(raw: Any, *args: Any, **kwargs: Any) -> Any:
+        note(raw)
+        return parse_delta(raw, *args, **kwargs)
+
+    model._parse_provider_response, model._parse_provider_response_delta = parse_whole, parse_piece
+    if isinstance(model, OpenAIChat):
+        # At its timeout the client hangs up, which makes the server stop generating.
+        extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
+        model.request_params = {k: v for k, v in extra.items() if v is not None} | (model.request_params or {})
+    return model
+
+
+def _is_plain(model: Any) -> bool:
+    return type(model)._parse_provider_response is OpenAIChat._parse_provider_response
+
+
+def _read_completion(raw: Any) -> ModelResponse:
+    """Agno's reader loses malformed tool calls and splits <think> blocks wrongly."""
+    if problem := getattr(raw, "error", None):
+        raise ValueError(problem.get("message", problem) if isinstance(problem, dict) else problem)
+    message = getattr((getattr(raw, "choices", None) or [None])[0], "message", None)
+    if not hasattr(message, "content"):
+        raise ValueError(f"the reply is no chat completion: {str(raw)[:200]!r}")
+    assert message
+    content = message.content or message.refusal
+    if isinstance(content, list):
+        content = "".join(part.get("text", "") for part in content)
+    if not isinstance(content, str | None):
+        raise ValueError(f"the reply's content is no text: {str(content)[:200]!r}")
+    calls = [call.model_dump(warnings=False) for call in message.tool_calls or []]
+    if not all(isinstance(call.get("function"), dict) for call in calls):
+        raise ValueError(f"the reply holds a tool call with no function: {str(calls)[:200]}")
+    return ModelResponse(
+        role="assistant",
+        content=content,
+        reasoning_content=getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None),
+        tool_calls=calls,
+    )
+
+
+def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: dict[str, Any]) -> ModelResponse:
+    whole, start = ModelResponse(role="assistant", content="", reasoning_content=""), now()
+    for piece in model.invoke_stream(**request):
+        episode.raise_if_stopped()
+        if piece.content or piece.reasoning_content or piece.tool_calls:
+            results.setdefault("first_token_seconds", now() - start)
+        if piece.content and episode.on_token:
+            episode.on_token(piece.content)
+        whole.content = f"{whole.content}{piece.content or ''}"
+        whole.reasoning_content = f"{whole.reasoning_content}{piece.reasoning_content or ''}"
+        whole.tool_calls += piece.tool_calls or []
+        whole.provider_data = {**(whole.provider_data or {}), **(piece.provider_data or {})}
+        # Some servers send a running total with every piece.
+        whole.response_usage = piece.response_usage or whole.response_usage
+    whole.tool_calls = joined_calls(
+        [piece if isinstance(piece, dict) else piece.model_dump(warnings=False) for piece in whole.tool_calls]
+    )
+    return whole
+
+
+def _agno_usage(response: ModelResponse) -> dict[str, int]:
+    """Agno reads a missing count as 0, so here 0 means unknown."""
+    names = {"input": "input", "output": "output", "cached": "cache_read", "reasoning": "reasoning"}
+    counts = {f"{ours}_tokens": getattr(response.response_usage, f"{its}_tokens", 0) for ours, its in names.items()}
+    return {name: count for name, count in counts.items() if count}

@@ -1,0 +1,110 @@
+"""One query in progress: its spans, its steps and its deadline."""
+
+import contextlib
+import contextvars
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ipw.agents._result import AgentRunResult, Step
+from ipw.errors import QueryTimeoutError
+from ipw.telemetry._clock import now
+from ipw.telemetry._spans import OpenSpan, total_tokens
+from ipw.telemetry.events import EventRecorder
+from ipw.tools._context import CURRENT, QueryContext
+
+# How long cancelled work gets to unwind before it counts as unstoppable.
+_GRACE_SECONDS = 0.25
+
+
+@dataclass(kw_only=True)
+class Episode(QueryContext):
+    """Whoever starts a query holds this, so that a query that fails still shows what it did."""
+
+    recorder: EventRecorder = field(default_factory=EventRecorder)
+    seed: int | None = None
+    on_step: list[Callable[[Step], object]] = field(default_factory=list)
+    on_token: Callable[[str], object] | None = None
+    steps: list[Step] = field(default_factory=list)
+    # What each model call's end event holds.
+    calls: list[dict[str, Any]] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def span(self, kind: str, **metadata: Any) -> Iterator[OpenSpan]:
+        """A span that ends when the query is stopped, even if its work goes on."""
+        self.raise_if_stopped()
+        with OpenSpan(self.recorder, kind, **metadata) as span, self.cancelling(lambda: span.end("stopped")):
+            yield span
+
+    def add_step(self, step: Step) -> None:
+        """Append to the trajectory."""
+        self.raise_if_stopped()
+        self.steps.append(step)
+        for tell in self.on_step:
+            tell(step)
+
+    def raise_if_stopped(self) -> None:
+        """Unwind a query that is over."""
+        if self.stopped.is_set() or self.seconds_left() == 0:
+            limit = f"ran past its limit of {self.timeout_seconds:g} s" if self.timeout_seconds else "was stopped"
+            raise QueryTimeoutError(f"The query {limit}.")
+
+    def carry_out(self, work: Callable[[], AgentRunResult]) -> AgentRunResult:
+        """Do `work` as this query, within its deadline, and add the totals to the result."""
+        context = contextvars.copy_context()
+        context.run(CURRENT.set, self)
+        try:
+            result = context.run(work) if self.timeout_seconds is None else self._in_thread(context, work)
+        finally:
+            if any(ended is None or ended > self.start_unix for s, ended in _strays.copy().items() if s != id(self)):
+                self.flags.add("overlaps_stray_work")
+        totals: dict[str, Any] = total_tokens(self.calls)
+        return dataclasses.replace(result, trajectory=tuple(self.steps), flags=frozenset(self.flags), **totals)
+
+    def _in_thread(self, context: contextvars.Context, work: Callable[[], AgentRunResult]) -> AgentRunResult:
+        outcome: Future[AgentRunResult] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(context.run(work))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        worker = threading.Thread(target=attempt, name="ipw-query", daemon=True)
+        worker.start()
+        try:
+            while worker.is_alive() and self.seconds_left():
+                worker.join(self.seconds_left())
+            if outcome.done():
+                return outcome.result()
+        finally:
+            if not outcome.done():
+                self.stop()
+        worker.join(_GRACE_SECONDS)
+        if not outcome.done():
+            # No thread can be killed. It goes on drawing power, which later queries are charged for.
+            self.flags.add("left_stray_work")
+            _strays[id(self)] = None
+            outcome.add_done_callback(lambda _: _strays.__setitem__(id(self), now()))
+        self.raise_if_stopped()
+        raise AssertionError
+
+
+# Queries whose work outlived them, and when that work ended.
+_strays: dict[int, float | None] = {}
+
+
+class Solver(Protocol):
+    """An agent, as the runner drives it."""
+
+    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+        """Answer one question. Called through `Episode.carry_out`, from several threads at once."""
+
+    def _warm_up(self) -> dict[str, Any]:
+        """Get ready without recording anything, and return what `run.json` says of the agent."""
+
+    def close(self) -> None:
+        """Release the tools."""

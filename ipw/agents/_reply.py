@@ -1,0 +1,116 @@
+"""Read a model's reply: its text, its thinking, its tool calls and its usage."""
+
+import json
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+_THINKING = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
+_WRITTEN_CALL = re.compile(
+    r"<tool_call>|<function[=_ ]|\[TOOL_CALLS\]|<\|python_tag\|>"
+    r'|"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)"\s*:|^Action:.*\nAction Input:',
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call that the model asked for. `arguments` is its raw text where that is no JSON object."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any] | str
+
+    def for_history(self) -> dict[str, Any]:
+        """The call as it is sent back. Servers refuse a history that holds broken JSON."""
+        arguments = json.dumps(self.arguments if isinstance(self.arguments, dict) else {})
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+
+
+def new_call_id() -> str:
+    """An id for a call that came without one."""
+    return f"call_{secrets.token_hex(6)}"
+
+
+def tool_calls(raw_calls: list[dict[str, Any]]) -> list[ToolCall]:
+    """Calls in OpenAI's shape, however loosely a server keeps to it."""
+    calls: dict[str, ToolCall] = {}
+    for raw in raw_calls:
+        function = raw.get("function") or {}
+        given_id = raw.get("id")
+        call_id = given_id if given_id and isinstance(given_id, str) and given_id not in calls else new_call_id()
+        name = str(function.get("name") or "unnamed")
+        calls[call_id] = ToolCall(call_id, name, _arguments(function.get("arguments")))
+    return list(calls.values())
+
+
+def _arguments(given: Any) -> dict[str, Any] | str:
+    if given in (None, "", "null"):
+        return {}
+    try:
+        parsed = json.loads(given) if isinstance(given, str) else given
+    except (ValueError, RecursionError):
+        return given
+    return parsed if isinstance(parsed, dict) else given if isinstance(given, str) else json.dumps(given)
+
+
+def joined_calls(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Whole calls from a stream's pieces. Ollama gives every call index 0, so a new id starts a new call."""
+    calls: list[dict[str, Any]] = []
+    latest: dict[Any, dict[str, Any]] = {}
+    for piece in pieces:
+        call = latest.get(piece.get("index"))
+        if call is None or (piece.get("id") and call["id"] not in (None, piece["id"])):
+            call = latest[piece.get("index")] = {"id": None, "function": {"name": "", "arguments": ""}}
+            calls.append(call)
+        function = piece.get("function") or {}
+        arguments = function.get("arguments") or ""
+        call["id"] = call["id"] or piece.get("id")
+        call["function"]["name"] = call["function"]["name"] or function.get("name")
+        call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return calls
+
+
+def split_thinking(content: str) -> tuple[str, str]:
+    """The thinking, and the text without it. A block may be empty, unclosed, or opened by the template."""
+    head, closed, _ = content.partition("</think>")
+    if closed and "<think>" not in head:
+        content = f"<think>{content}"
+    thinking = "\n".join(filter(None, (block[2].strip() for block in _THINKING.finditer(content))))
+    return thinking, _THINKING.sub("", content).strip()
+
+
+def looks_like_a_call(text: str) -> bool:
+    """Whether the model wrote a tool call that the server did not parse."""
+    return bool(_WRITTEN_CALL.search(text))
+
+
+def usage_of(body: dict[str, Any]) -> dict[str, Any]:
+    """The counts and times that a Chat Completions or Responses body gives; absent ones are left out."""
+
+    def first(*paths: str) -> Any:
+        for path in paths:
+            value: Any = body
+            for key in path.split("."):
+                value = value.get(key) if isinstance(value, dict) else None
+            if type(value) in (int, float) and 0 <= value < 2**53:
+                return value
+        return None
+
+    counts = {
+        "input_tokens": first("usage.prompt_tokens", "usage.input_tokens"),
+        "output_tokens": first("usage.completion_tokens", "usage.output_tokens"),
+        "cached_tokens": first(
+            "usage.prompt_tokens_details.cached_tokens",
+            "usage.input_tokens_details.cached_tokens",
+            "timings.cache_n",
+        ),
+        "reasoning_tokens": first(
+            "usage.completion_tokens_details.reasoning_tokens", "usage.output_tokens_details.reasoning_tokens"
+        ),
+    }
+    times = {"prefill_seconds": first("timings.prompt_ms"), "decode_seconds": first("timings.predicted_ms")}
+    return {name: int(count) for name, count in counts.items() if count is not None} | {
+        name: milliseconds / 1000 for name, milliseconds in times.items() if milliseconds is not None
+    }

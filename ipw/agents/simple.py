@@ -1,0 +1,14 @@
+"""The baseline: one model call, with no tools."""
+
+from ipw._settings import RunConfig
+from ipw.agents.react import React, _keywords
+from ipw.models._connect import Connection
+from ipw.tools._tool import Tool
+
+__all__: list[str] = []
+
+
+def _for_run(config: RunConfig, connection: Connection, tools: list[Tool]) -> React:
+    """One model call, with no tools."""
+    instructions = config.instructions or "You are a helpful assistant that can answer questions."
+    return React(connection.model, **_keywords(config, tools=None, knowledge=None, instructions=instructions))

@@ -1,0 +1,1 @@
+"""From a model spec to an Agno model; the embedded engine."""

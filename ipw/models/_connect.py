@@ -1,0 +1,217 @@
+"""Open the model that a spec names."""
+
+import dataclasses
+import ipaddress
+import os
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import openai
+from agno.models.base import Model
+from agno.models.openai import OpenAIChat
+from agno.models.openai.like import OpenAILike
+from agno.models.utils import get_model
+
+from ipw._child import Child
+from ipw.errors import IpwError, UsageError
+from ipw.models._server import served_models
+from ipw.models._weights import DEMONSTRATION_NAME, weights_path
+
+_OPENAI_NAME = re.compile(r"(gpt-|chatgpt-|ft:|o\d)")
+_DEFAULT_MAX_TOKENS = 4096
+# The demonstration model rambles until it is stopped.
+_DEMONSTRATION_MAX_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A model that is ready to be called."""
+
+    model: Model
+    # Whether this machine's sensors see the model's work.
+    scope: Literal["full", "client"]
+    engine: Child | None = None
+    # What the embedded engine runs on: `gpu` and `threads`.
+    engine_facts: dict[str, Any] = field(default_factory=dict)
+    max_tokens: int | None = None
+    temperature: float | None = None
+
+    def close(self) -> None:
+        """Stop the embedded engine, if there is one."""
+        if self.engine:
+            self.engine.close()
+
+
+def connect(
+    spec: str,
+    *,
+    base_url: str | None = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    slots: int = 1,
+    context_tokens: int = 8192,
+    threads: int | None = None,
+) -> Connection:
+    """Open `spec`. The last three arguments size the embedded engine, and do nothing elsewhere."""
+    if is_embedded(spec, base_url):
+        connection = _embedded(spec, slots, context_tokens, threads)
+        temperature = temperature or 0.0
+        max_tokens = max_tokens or (_DEMONSTRATION_MAX_TOKENS if spec == "local" else None)
+    else:
+        connection = _elsewhere(spec, base_url)
+    max_tokens = max_tokens or _DEFAULT_MAX_TOKENS
+    _set_sampling(connection.model, temperature, max_tokens)
+    return dataclasses.replace(connection, temperature=temperature, max_tokens=max_tokens)
+
+
+def check_spec(spec: str, base_url: str | None) -> None:
+    """Raise what `connect` would, as far as that can be told without a server or a download."""
+    if base_url:
+        _api_address(base_url)
+    elif not is_embedded(spec, base_url):
+        _elsewhere(spec, None)
+    elif spec != "local" and not spec.startswith("hf:"):
+        weights_path(spec)
+
+
+def is_embedded(spec: str, base_url: str | None) -> bool:
+    """Whether ipw runs this model itself."""
+    return not base_url and (spec == "local" or spec.startswith("hf:") or spec.lower().endswith(".gguf"))
+
+
+def is_loopback(url: str) -> bool:
+    """Whether `url` is on this machine, by its look alone."""
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def _embedded(spec: str, slots: int, context_tokens: int, threads: int | None) -> Connection:
+    path = weights_path(spec)
+    key = secrets.token_hex(16)
+    engine = Child("The embedded engine", "ipw.models._engine")
+    try:
+        facts = engine.ask(
+            {
+                "path": str(path),
+                "key": key,
+                "slots": slots,
+                "context_tokens": context_tokens,
+                "threads": threads,
+            }
+        )
+    except BaseException as error:
+        engine.close()
+        if isinstance(error, IpwError):
+            raise UsageError(f"Cannot load {path}. {error}\nIf the file is damaged, fetch it again.") from error
+        raise
+    name = DEMONSTRATION_NAME if spec == "local" else path.stem
+    return Connection(_compatible(name, f"{facts.pop('address')}/v1", key), "full", engine, facts)
+
+
+def _elsewhere(spec: str, base_url: str | None) -> Connection:
+    provider, _, name = spec.partition(":")
+    if provider == "ollama":
+        return _server(name, base_url or _ollama_address())
+    if provider == "vllm":
+        return _server(name, base_url or os.environ.get("VLLM_BASE_URL") or "http://localhost:8000")
+    if base_url:
+        return _server(spec, base_url)
+    if provider == "openai" or _OPENAI_NAME.match(spec):
+        return _openai(spec.removeprefix("openai:"))
+    if name:
+        return _provider(spec)
+    raise UsageError(
+        f"Unknown model {spec!r}. Use local, a .gguf file, hf:ORG/REPO/FILE.gguf, ollama:NAME, gpt-4o or "
+        "provider:model; for your own server, add --base-url."
+    )
+
+
+def _server(name: str, base_url: str) -> Connection:
+    address = _api_address(base_url)
+    if urlsplit(address).hostname == "api.openai.com":
+        return _openai(name, address)
+    # Given None, the client would fall back on OPENAI_API_KEY.
+    key = _key("IPW_API_KEY") or "not-needed"
+    model = _compatible(name, address, key)
+    if name == "local" and len(served := served_models(model)) == 1:
+        model.id = served[0]["id"]
+    return Connection(model, "full" if is_loopback(address) else "client")
+
+
+def _compatible(name: str, address: str, key: str) -> OpenAILike:
+    # A proxy from the environment cannot reach this machine's loopback.
+    client = {"http_client": openai.DefaultHttpxClient(trust_env=False)} if is_loopback(address) else None
+    return OpenAILike(id=name, base_url=address, api_key=key, client_params=client)
+
+
+def _openai(name: str, address: str | None = None) -> Connection:
+    if not (key := _key("OPENAI_API_KEY")):
+        raise UsageError(f"{name} needs a key. Set OPENAI_API_KEY, or name your own server with --base-url.")
+    return Connection(OpenAIChat(id=name, api_key=key, base_url=address), "client")
+
+
+def _provider(spec: str) -> Connection:
+    try:
+        model = get_model(spec)
+    except ImportError as error:
+        raise UsageError(f"{spec} needs its provider's client: {error}") from error
+    except ValueError as error:
+        raise UsageError(
+            f"Unknown provider in {spec!r}. For an Ollama model write ollama:{spec}; for your own server, "
+            "add --base-url."
+        ) from error
+    assert model
+    address = str(getattr(model, "base_url", None) or "")
+    if isinstance(model, OpenAILike) and is_loopback(address):
+        return _server(model.id, address)
+    if isinstance(model, OpenAILike) and type(model)._get_client_params is OpenAIChat._get_client_params:
+        # This class would send OPENAI_API_KEY to its provider if it had no key of its own.
+        model.api_key = model.api_key or _key("IPW_API_KEY") or "not-needed"
+    return Connection(model, "client")
+
+
+def _key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{variable} holds characters that no key has. Set it again.")
+    return key
+
+
+def _ollama_address() -> str:
+    host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/") or "127.0.0.1"
+    if "://" in host:
+        return host
+    return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
+
+
+def _api_address(base_url: str) -> str:
+    """The address as people paste it, with or without a scheme or /v1, made into the API's root."""
+    try:
+        parts = urlsplit(base_url.strip() if "://" in base_url else f"http://{base_url.strip()}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise UsageError("--base-url is not an address. Write it like http://localhost:8000/v1.")
+    if parts.username or parts.password or parts.query:
+        raise UsageError("--base-url is stored with the run, so it may hold no key or query. Set IPW_API_KEY.")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+    return f"{parts.scheme}://{parts.netloc}{path}"
+
+
+def _set_sampling(model: Any, temperature: float | None, max_tokens: int) -> None:
+    if temperature is not None:
+        model.temperature = temperature
+    # OpenAI's reasoning models refuse max_tokens, and Ollama ignores max_completion_tokens.
+    names = ["max_completion_tokens"] if type(model) is OpenAIChat else ["max_tokens", "max_output_tokens"]
+    cap = next((name for name in names if hasattr(model, name)), None)
+    if cap is None:
+        raise UsageError(f"Cannot cap the tokens of a {type(model).__name__}. Reach it with --base-url.")
+    setattr(model, cap, max_tokens)

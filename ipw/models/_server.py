@@ -1,0 +1,69 @@
+"""Ask an OpenAI-compatible server about itself. Every question may go unanswered."""
+
+from pathlib import PurePath
+from typing import Any
+
+import openai
+from agno.models.base import Model
+from agno.models.openai import OpenAIChat
+
+
+def served_models(model: Model) -> list[dict[str, Any]]:
+    """The server's list of models."""
+    listed = _ask(model, "models", root=False).get("data")
+    return [m for m in listed if isinstance(m, dict) and "id" in m] if isinstance(listed, list) else []
+
+
+def denies_tools(model: Model) -> bool:
+    """Whether the server says that its model has no tools. llama.cpp would drop them without a word."""
+    return _at(_ask(model, "props"), "chat_template_caps", "supports_tools") is False
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """What llama.cpp, Ollama or vLLM tells of itself; None for what it does not."""
+    facts = dict.fromkeys(["software", "version", "model", "quantization", "context_tokens"])
+    if (props := _ask(model, "props")) and ("build_info" in props or "chat_template_caps" in props):
+        listed = next(iter(served_models(model)), {})
+        return facts | {
+            "software": "llama.cpp",
+            "version": props.get("build_info"),
+            "model": PurePath(str(props.get("model_path", ""))).name or None,
+            "quantization": props.get("model_ftype") or _at(listed, "meta", "ftype"),
+            "context_tokens": _at(props, "default_generation_settings", "n_ctx"),
+        }
+    if version := _ask(model, "api/version").get("version"):
+        running = _ask(model, "api/ps").get("models") or []
+        loaded: dict[str, Any] = next((m for m in running if _at(m, "name") in (model.id, f"{model.id}:latest")), {})
+        return facts | {
+            "software": "Ollama",
+            "version": version,
+            "model": loaded.get("name"),
+            "quantization": _at(loaded, "details", "quantization_level"),
+            "context_tokens": loaded.get("context_length"),
+        }
+    if listed := next((m for m in served_models(model) if m["id"] == model.id), {}):
+        facts |= {"model": listed.get("root") or listed["id"], "context_tokens": listed.get("max_model_len")}
+        if listed.get("owned_by") == "vllm":
+            facts |= {"software": "vLLM", "version": _ask(model, "version").get("version")}
+    return facts
+
+
+def _ask(model: Model, path: str, *, root: bool = True) -> dict[str, Any]:
+    if not isinstance(model, OpenAIChat):
+        return {}
+    client = model.get_client()
+    if client.base_url.host == "api.openai.com":
+        return {}
+    base = str(client.base_url).rstrip("/")
+    url = f"{base.removesuffix('/v1') if root else base}/{path}"
+    try:
+        reply = client.get(url, cast_to=object, options={"timeout": 3, "max_retries": 0})
+    except (openai.OpenAIError, ValueError):
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

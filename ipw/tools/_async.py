@@ -1,0 +1,52 @@
+"""Finish async work from the synchronous agent loop."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from typing import Any
+
+from ipw.tools._context import current_query
+
+_loops: list[asyncio.AbstractEventLoop] = []
+_starting = threading.Lock()
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    """One loop for the process: clients that outlive a call break when their loop is closed."""
+    with _starting:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            threading.Thread(target=_loops[0].run_forever, name="ipw-async-tools", daemon=True).start()
+    return _loops[0]
+
+
+def wait_for(work: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None) -> Any:
+    """The result of `work`, which is cancelled if the query is stopped."""
+
+    async def guarded() -> Any:
+        try:
+            return await work
+        except SystemExit as error:  # it would end the loop, and with it every other async tool
+            raise RuntimeError(f"the tool called exit({error.code})") from error
+
+    query = current_query()
+    future = asyncio.run_coroutine_threadsafe(guarded(), loop or query.loop or background_loop())
+    with query.cancelling(future.cancel):
+        return future.result()
+
+
+def finished(result: Any) -> Any:
+    """Run a coroutine or a generator to its end, so that its work falls inside the caller's span."""
+    if inspect.isawaitable(result):
+        result = wait_for(result)
+    if isinstance(result, AsyncIterator):
+        result = iter(wait_for(_collect(result)))
+    if isinstance(result, Iterator):
+        items = list(result)
+        return "".join(items) if all(isinstance(item, str) for item in items) else items
+    return result
+
+
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]

@@ -1,0 +1,61 @@
+"""What a tool may know of the query that calls it: its deadline and its attachment."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ipw.telemetry._clock import now
+
+
+@dataclass(kw_only=True)
+class QueryContext:
+    """One query, as its tools see it."""
+
+    timeout_seconds: float | None = None
+    # What a person calls this query.
+    label: str = ""
+    attachment: Path | None = None
+    # Agno's `images` or `audio` for the user's message.
+    media: dict[str, Any] = field(default_factory=dict)
+    # The caller's event loop, under `arun`: an async tool may hold objects that belong to it.
+    loop: asyncio.AbstractEventLoop | None = None
+    flags: set[str] = field(default_factory=set)
+    start_unix: float = field(default_factory=now)
+    stopped: threading.Event = field(default_factory=threading.Event)
+    _cancels: list[Callable[[], object]] = field(default_factory=list)
+
+    def seconds_left(self) -> float | None:
+        """Time until the deadline, or None without one."""
+        if self.timeout_seconds is None:
+            return None
+        return max(0.0, self.start_unix + self.timeout_seconds - now())
+
+    @contextlib.contextmanager
+    def cancelling(self, cancel: Callable[[], object]) -> Iterator[None]:
+        """Call `cancel`, from another thread, if the query is stopped during the block."""
+        self._cancels.append(cancel)
+        try:
+            if self.stopped.is_set():
+                cancel()
+            yield
+        finally:
+            self._cancels.remove(cancel)
+
+    def stop(self) -> None:
+        """End the query now, and with it all work that can be cancelled."""
+        self.stopped.set()
+        for cancel in list(self._cancels):
+            cancel()
+
+
+CURRENT: ContextVar[QueryContext] = ContextVar("query")
+
+
+def current_query() -> QueryContext:
+    """The query that is calling, or a blank one when a tool is called directly."""
+    return CURRENT.get(None) or QueryContext()

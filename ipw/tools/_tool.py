@@ -1,0 +1,69 @@
+"""The one shape that every tool takes inside ipw."""
+
+import functools
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jsonschema
+import pydantic_core
+import referencing
+
+from ipw.errors import UsageError
+from ipw.tools._async import finished
+
+
+class ToolError(Exception):
+    """A refusal that is worded for the model, and reaches it as it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A worked use of a tool, which the text protocol shows as chat turns."""
+
+    question: str
+    input: str
+    observation: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A named action with a JSON Schema for its arguments."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    execute: Callable[[dict[str, Any]], Any]
+    examples: tuple[Example, ...] = ()
+    settings: dict[str, Any] = field(default_factory=dict)
+    close: Callable[[], object] | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            self._validator.check_schema(self.schema)
+        except jsonschema.SchemaError as error:
+            raise UsageError(f"The schema of tool {self.name!r} is no JSON Schema: {error.message}") from error
+
+    @functools.cached_property
+    def _validator(self) -> Any:
+        # An empty registry keeps a remote $ref from being fetched.
+        return jsonschema.validators.validator_for(self.schema)(self.schema, registry=referencing.Registry())
+
+    @property
+    def sole_parameter(self) -> str | None:
+        """The parameter that a bare input stands for, if there is just one candidate."""
+        names = self.schema.get("required") or list(self.schema.get("properties", ()))
+        return names[0] if len(names) == 1 else None
+
+    def call(self, arguments: dict[str, Any]) -> str:
+        """Check the arguments, run the tool to its end, and give its result as text."""
+        if problem := jsonschema.exceptions.best_match(self._validator.iter_errors(arguments)):
+            place = ".".join(map(str, problem.absolute_path))
+            raise ToolError(f"bad arguments for {self.name}: {place + ': ' if place else ''}{problem.message}")
+        result = finished(self.execute(arguments))
+        if isinstance(result, str):
+            return result
+        plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
