@@ -1,0 +1,19 @@
+"""GSM8K: school word problems."""
+
+from collections.abc import Iterator
+
+from ipw._settings.dataset import DatasetSettings
+from ipw.datasets._dataset import Dataset, Question
+from ipw.datasets._rows import locate, read_rows
+
+_PROMPT = "{}\n\nWork it out step by step. End with a line 'FINAL ANSWER: ' and the number alone."
+
+
+def _read(settings: DatasetSettings) -> Iterator[Question]:
+    files = f"main/{settings.split}-00000-of-00001.parquet", f"{settings.split}.jsonl"
+    for row in read_rows(locate("openai/gsm8k", settings.data_path, *files)):
+        text, truth = row.text("question"), row.text("answer").rpartition("####")[2].strip()
+        yield Question(str(row.number), text, _PROMPT.format(text), truth)
+
+
+DATASET = Dataset("School word problems.", _read, scorer="number", splits=("test", "train"))
