@@ -1,0 +1,1 @@
+"""Set a run up, record it, and report it."""

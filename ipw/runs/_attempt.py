@@ -1,0 +1,86 @@
+"""One attempt at one query: run it in a thread, and word its lines for the journal."""
+
+import dataclasses
+import hashlib
+import json
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ipw._settings import RunConfig
+from ipw.agents._episode import Episode, Solver
+from ipw.agents._result import AgentRunResult
+from ipw.datasets._dataset import Question
+from ipw.errors import IpwError, QueryTimeoutError
+from ipw.telemetry._clock import now
+from ipw.telemetry._spans import total_tokens
+from ipw.tools._attachment import attach, detach
+
+
+class Attempt:
+    """Made, started and finished by the runner's thread; only the agent's work lies between its two times."""
+
+    def __init__(self, number: int, repeat: int, position: int, question: Question, config: RunConfig) -> None:
+        self.number, self.question = number, question
+        self.result: AgentRunResult | None = None
+        self.error: BaseException | None = None
+        self._place = {"attempt": number, "query_id": question.id, "repeat": repeat, "position": position}
+        self._store_trace = config.store_trace
+        self.episode = Episode(
+            label=f"query {question.id}",
+            timeout_seconds=config.query_timeout,
+            seed=None if config.seed is None else int(_digest(config.seed, repeat)[:7], 16),
+        )
+        if question.attachment:
+            attach(self.episode, Path(question.attachment), config)
+
+    def start_line(self) -> dict[str, Any]:
+        """What the journal says before the work starts."""
+        return {"type": "start", **self._place, "start_unix": now()}
+
+    def start(self, agent: Solver, when_done: Callable[["Attempt"], object]) -> None:
+        """Run the agent in a thread of its own."""
+
+        def work() -> None:
+            self.episode.start_unix = now()
+            try:
+                self.result = self.episode.carry_out(lambda: agent._solve(self.question.prompt, self.episode))
+            except BaseException as error:
+                self.error = error
+            self._end_unix = now()
+            when_done(self)
+
+        threading.Thread(target=work, name=f"ipw-attempt-{self.number}", daemon=True).start()
+
+    def end_line(self) -> dict[str, Any]:
+        """What the journal says once the work has ended, well or badly."""
+        question, episode, error = self.question, self.episode, self.error
+        message = str(error) if isinstance(error, IpwError) else f"{type(error).__name__}: {error}"
+        return {
+            "type": "end",
+            **self._place,
+            "start_unix": episode.start_unix,
+            "end_unix": self._end_unix,
+            "question": question.text,
+            "question_hash": _digest(question.text, question.expected),
+            "category": question.category,
+            "expected": question.expected,
+            "status": "ok" if self.result else "timeout" if isinstance(error, QueryTimeoutError) else "error",
+            "stop_reason": self.result and self.result.stop_reason,
+            "error": None if self.result else message,
+            "reply": self.result and self.result.reply,
+            "flags": sorted(episode.flags),
+            **total_tokens(episode.calls),
+            "events": [(e.event_type, e.timestamp, e.metadata) for e in episode.recorder.get_events()],
+            "trace": [dataclasses.asdict(step) for step in episode.steps] if self._store_trace else None,
+        }
+
+    def close(self) -> None:
+        """Stop whatever still runs, and delete the attachment's copy."""
+        self.episode.stop()
+        detach(self.episode)
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]

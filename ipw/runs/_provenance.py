@@ -1,0 +1,71 @@
+"""What run.json says of a run: its settings, software and hardware."""
+
+import dataclasses
+import importlib.metadata
+import json
+import platform
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import ipw
+from ipw._names import name_of
+from ipw._secrets import environment_keys, masked, scrub
+from ipw._settings import RunConfig
+from ipw.agents._choose import agent_name
+from ipw.models._server import describe
+from ipw.runs._setup import Setup
+
+_PACKAGES = ("agno", "openai", "xllamacpp", "nvidia-ml-py", "psutil", "numpy", "pandas")
+
+
+def record_of(setup: Setup) -> dict[str, Any]:
+    """The record, in JSON's types and with no key in it."""
+    config, connection = setup.config, setup.connection
+    record = {
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "agent": agent_name(config),
+        "model": connection.model.id,
+        "dataset": setup.questions.facts,
+        "scorer": setup.scorer.name,
+        "energy_scope": config.energy_scope or connection.scope,
+        "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
+        # Relative paths in the settings start here.
+        "working_directory": str(Path.cwd()),
+        "agent_facts": setup.agent_facts,
+        "server": describe(connection.model) | connection.engine_facts,
+        "sensors": setup.sampler.facts,
+        "hardware": hardware(),
+        "versions": {
+            "ipw": ipw.__version__,
+            "python": platform.python_version(),
+            **{name: importlib.metadata.version(name) for name in _PACKAGES},
+        },
+    }
+    return stored(record)
+
+
+def settings_of(config: RunConfig) -> dict[str, Any]:
+    """Each setting by name."""
+    return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+
+
+def stored(value: Any) -> Any:
+    """`value` as a run folder holds it: objects by name, and keys hidden."""
+    return json.loads(scrub(json.dumps(masked(value), default=name_of), environment_keys()))
+
+
+def hardware() -> dict[str, Any]:
+    """This machine."""
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "host": platform.node(),
+        "system": platform.platform(),
+        "cpu": named[1] if named else platform.processor() or platform.machine(),
+        "logical_cpus": psutil.cpu_count(),
+        "memory_bytes": psutil.virtual_memory().total,
+    }

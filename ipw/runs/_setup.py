@@ -1,0 +1,95 @@
+"""Open and check all that a run needs, cheapest first, before anything is metered."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ipw._names import resolve
+from ipw._settings import RunConfig
+from ipw.agents._choose import Maker, agent_name, maker_for
+from ipw.agents._episode import Solver
+from ipw.datasets._questions import Questions
+from ipw.errors import IpwError, ModelError, UsageError
+from ipw.models._connect import Connection, check_spec, connect
+from ipw.models._server import served_models
+from ipw.scoring._scorer import Scorer, find_scorer
+from ipw.telemetry._sampler import Sampler
+from ipw.telemetry.sensors import _BUILT_IN as _SENSORS
+from ipw.tools._chosen import tools_for
+from ipw.tools._tool import Tool
+
+_log = logging.getLogger("ipw")
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The parts of a run, ready to go."""
+
+    config: RunConfig
+    questions: Questions
+    scorer: Scorer
+    connection: Connection
+    agent: Solver
+    agent_facts: dict[str, Any]
+    sampler: Sampler
+
+
+def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
+    """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
+    make_agent = maker_for(config)
+    for sensor in config.sensors if config.sensors != ("auto",) else ():
+        resolve("sensor", sensor, _SENSORS)
+    check_spec(config.model, config.base_url)
+    questions = stack.enter_context(contextlib.closing(Questions(config)))
+    scorer = find_scorer(config.scorer or questions.dataset.scorer)
+    tools = tools_for(config, questions.dataset.tools if agent_name(config) == "react" else ())
+    stack.callback(lambda: [tool.close() for tool in tools if tool.close])
+    return make_agent, questions, scorer, tools
+
+
+@contextlib.contextmanager
+def set_up(config: RunConfig) -> Iterator[Setup]:
+    """Open everything, and close it all afterwards."""
+    with contextlib.ExitStack() as stack:
+        make_agent, questions, scorer, tools = check(config, stack)
+        if config.model == "local" and not config.base_url:
+            _log.info(
+                "Using a small demonstration model. For a real one, add --model FILE.gguf, --model ollama:NAME "
+                "or --model NAME --base-url URL."
+            )
+        connection = connect(
+            config.model,
+            base_url=config.base_url,
+            temperature=config.temperature,
+            max_tokens=config.max_tokens,
+            slots=config.concurrency,
+            context_tokens=config.context_tokens,
+            threads=config.threads,
+        )
+        stack.callback(connection.close)
+        agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
+        agent_facts = _warmed_up(agent, connection)
+        use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
+        sampler = stack.enter_context(contextlib.closing(Sampler(config, use_gpus=use_gpus)))
+        yield Setup(config, questions, scorer, connection, agent, agent_facts, sampler)
+
+
+def _warmed_up(agent: Solver, connection: Connection) -> dict[str, Any]:
+    """The first call loads the model, and shows a dead server or a wrong key or name."""
+    try:
+        return agent._warm_up()
+    except ModelError as error:
+        if error.status in (401, 403):
+            remedy = "Check the key: OPENAI_API_KEY for OpenAI, IPW_API_KEY for any other server."
+            raise UsageError(f"{error}\n{remedy}") from error
+        if error.status == 404:
+            served = ", ".join(str(model["id"]) for model in served_models(connection.model)[:10])
+            remedy = f"The server has: {served}." if served else "Check --model and --base-url."
+            raise UsageError(f"{error}\n{remedy}") from error
+        if error.unreachable:
+            raise IpwError(f"{error}\nStart the server, or correct its address.") from error
+        # It may be this one prompt; if not, each query will get its error row.
+        _log.warning("The warm-up call failed. %s", error)
+        return {"warm_up_error": str(error)}

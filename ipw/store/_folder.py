@@ -1,0 +1,106 @@
+"""The files of one run."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from ipw.errors import UsageError
+from ipw.store._lines import Appender, read_lines
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+_Log = Literal["journal", "scores"]
+
+
+class RunFolder:
+    """A run folder that exists. `record` is its run.json."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        try:
+            self.record: dict[str, Any] = json.loads((self.path / "run.json").read_bytes())
+            version = int(self.record["format_version"])
+        except OSError as error:
+            raise UsageError(
+                f"{path} is no run folder: it has no readable run.json. Name a folder that ipw run made."
+            ) from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{self.path / 'run.json'} is damaged. Restore it from a copy.") from error
+        if version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path} has format {version}, and this ipw reads up to format {FORMAT_VERSION}. Upgrade ipw."
+            )
+
+    @classmethod
+    def create(cls, output_dir: str, record: dict[str, Any]) -> Self:
+        """A new folder, which gets its name only once it is whole."""
+        words = (re.sub(r"[^\w.]+", "-", Path(record[key]).name)[:24] for key in ("agent", "model"))
+        run_id = "-".join([time.strftime("%Y%m%d-%H%M%S"), *words, secrets.token_hex(2)])
+        parent = Path(output_dir).expanduser()
+        parent.mkdir(parents=True, exist_ok=True)
+        unnamed = parent / f".{run_id}"
+        unnamed.mkdir()
+        try:
+            with (unnamed / "run.json").open("w") as file:
+                json.dump({"format_version": FORMAT_VERSION, "run_id": run_id, **record}, file, indent=2)
+                file.flush()
+                os.fsync(file.fileno())
+            return cls(unnamed.rename(parent / run_id))
+        finally:
+            shutil.rmtree(unnamed, ignore_errors=True)
+
+    def entries(self, log: _Log) -> Iterator[dict[str, Any]]:
+        """The lines of the journal, or of the scores."""
+        return read_lines(self.path / f"{log}.jsonl")
+
+    def appender(self, log: _Log) -> Appender:
+        """Open the journal, or the scores, for more lines."""
+        return Appender(self.path / f"{log}.jsonl")
+
+    def readings_path(self, recording: int) -> Path:
+        """Where the sampler of this recording appends."""
+        return self.path / f"readings-{recording}.csv"
+
+    def write_table(self, name: Literal["queries", "spans"], frame: "pd.DataFrame") -> None:
+        """Write a table in each of its formats."""
+        from ipw.store._tables import table_writers
+
+        for suffix, write in table_writers(frame).items():
+            replace_file(self.path / f"{name}.{suffix}", write)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        """Write summary.json."""
+        text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
+        replace_file(self.path / "summary.json", lambda path: path.write_text(text))
+
+    def write_page(self, html: str) -> None:
+        """Write report.html."""
+        replace_file(self.path / "report.html", lambda path: path.write_text(html, encoding="utf-8"))
+
+
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
+    """Write under another name first, so that a reader never sees half a file."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        write(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(output_dir: str) -> None:
+    """Refuse, without making anything, a place where no run folder can be made."""
+    wanted = Path(output_dir).expanduser().absolute()
+    try:
+        tempfile.TemporaryFile(dir=next(path for path in (wanted, *wanted.parents) if path.exists())).close()
+    except OSError as error:
+        raise UsageError(f"Cannot write in {output_dir}: {error.strerror}. Choose another --output-dir.") from error

@@ -1,0 +1,57 @@
+"""Append-only files of JSON lines."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ipw._secrets import environment_keys, scrub
+from ipw.errors import UsageError
+
+
+class Appender:
+    """Adds lines, each with one write. A line that an earlier process left torn is cut off first."""
+
+    def __init__(self, path: Path) -> None:
+        self._keys = [json.dumps(key)[1:-1] for key in environment_keys()]
+        self._file = path.open("a+b", buffering=0)
+        end = size = self._file.seek(0, os.SEEK_END)
+        while end:
+            start = self._file.seek(max(0, end - 65536))
+            end = start + self._file.read(end - start).rfind(b"\n") + 1
+            if end > start:
+                break
+        if end < size:
+            self._file.truncate(end)
+
+    def add(self, entry: dict[str, Any]) -> None:
+        """Append one line."""
+        rest = scrub(json.dumps(entry, default=str, separators=(",", ":")), self._keys).encode() + b"\n"
+        while rest:
+            rest = rest[self._file.write(rest) :]
+
+    def sync(self) -> None:
+        """Make what is written outlast a power cut."""
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        """Close the file."""
+        self._file.close()
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The entries of `path`. A last line with no line end is a write that was cut short, and is dropped."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n"):
+                return
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                entry = None
+            if not isinstance(entry, dict):
+                raise UsageError(f"{path} is damaged at line {number}. Restore it from a copy, or delete that line.")
+            yield entry

@@ -1,0 +1,80 @@
+import io
+
+import pandas as pd
+import pytest
+
+from ipw.errors import UsageError
+from tests.support.files import write_jsonl
+from tests.support.server import question_of, say
+
+
+def rows(count=12, answer=None):
+    return [
+        {
+            "task_id": f"task-{n}",
+            "Question": f"What is {n} doubled?",
+            "Level": str(n % 3 + 1),
+            "Final answer": answer or str(2 * n),
+            "file_name": "notes.txt" if n == 1 else "",
+            "Annotator Metadata": {"Steps": "the secret way"},
+        }
+        for n in range(count)
+    ]
+
+
+def parquet(records):
+    pd.DataFrame(records).to_parquet(data := io.BytesIO())
+    return data.getvalue()
+
+
+def double(request):
+    return say(f"Easy.\nFINAL ANSWER: {2 * int(question_of(request).split()[2])}")
+
+
+def test_gpt_4o_on_gaia_from_the_hub(command, server, hub, tmp_path):
+    hub.token, server.script = "hf_for_a_test", double
+    hub.files["gaia-benchmark/GAIA/2023/validation/metadata.parquet"] = parquet(rows())
+    hub.files["gaia-benchmark/GAIA/2023/validation/notes.txt"] = b"notes"
+    env = hub.env | {"HF_TOKEN": hub.token, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-for-a-test"}
+
+    ended = command("run", "--agent", "react", "--model", "gpt-4o", "--dataset", "gaia", "--max-queries", 10, env=env)
+
+    assert ended.returncode == 0, ended.stderr
+    (folder,) = (tmp_path / "results").iterdir()
+    queries = pd.read_csv(folder / "queries.csv")
+    assert queries.query_id.tolist() == [f"task-{n}" for n in range(10)]
+    assert queries.correct.all() and set(queries.energy_scope) == {"client"}
+    assert server.keys == {"sk-for-a-test"} and "secret way" not in str(server.requests)
+    assert not any(b"for-a-test" in path.read_bytes() or b"hf_for" in path.read_bytes() for path in folder.iterdir())
+
+
+def test_without_access_the_message_names_the_terms_and_the_token(command, hub, tmp_path):
+    hub.token = "hf_for_a_test"
+    ended = command("run", "--dataset", "gaia", env=hub.env)
+    assert ended.returncode == 2
+    assert "datasets/gaia-benchmark/GAIA" in ended.stderr and "HF_TOKEN" in ended.stderr
+    assert len(ended.stderr.splitlines()) == 2 and not (tmp_path / "results").exists()
+
+
+def test_the_old_layout_loads_without_its_placeholder(run, server, tmp_path):
+    old = [row | {"Level": int(row["Level"])} for row in rows()] + [rows()[0] | {"task_id": "0-0-0-0-0"}]
+    write_jsonl(tmp_path / "gaia/2023/validation/metadata.jsonl", old)
+    server.script = double
+    queries = run(dataset="gaia", data_path="gaia", level=1).queries
+    assert queries.query_id.tolist() == ["task-0", "task-3", "task-6", "task-9"]
+    assert queries.correct.all() and set(queries.category) == {"level 1"}
+
+
+def test_the_test_split_is_left_unscored(run, server, tmp_path):
+    (tmp_path / "copy.bin").write_bytes(parquet(rows(1, answer="?")))
+    server.script = [say("")]
+    results = run(dataset="gaia", data_path="copy.bin", split="test")
+    assert results.queries.correct.isna().all()
+    assert results.summary["accuracy"]["value"] is None and results.summary["joules_per_query"]["value"] > 0
+
+
+def test_a_missing_attachment_is_reported_before_metering(run, tmp_path):
+    write_jsonl(tmp_path / "metadata.jsonl", rows())
+    with pytest.raises(UsageError, match=r"task-1.*notes\.txt"):
+        run(dataset="gaia", data_path=".")
+    assert not (tmp_path / "results").exists()

@@ -1,0 +1,84 @@
+import json
+import signal
+import subprocess
+import sys
+import threading
+
+import pandas as pd
+import pytest
+
+import ipw
+from tests.support.files import write_jsonl
+from tests.support.server import fail, question_of, say, use_calculator
+
+QUERY_COLUMNS = """run_id agent model dataset query_id repeat category status stop_reason error answer expected correct
+input_tokens output_tokens cached_tokens reasoning_tokens lm_calls tool_calls start_unix seconds joules gpu_joules
+cpu_joules dram_joules lm_joules tool_joules overhead_joules joules_above_idle joules_low joules_high energy_source
+energy_scope cost_usd"""
+SPAN_COLUMNS = """query_id repeat kind name start_unix seconds input_tokens output_tokens joules gpu_joules cpu_joules
+joules_low joules_high attribution"""
+
+
+def test_a_run_writes_tables_that_pandas_reads_with_no_options(run):
+    results = run(max_queries=3, repeats=2)
+    for read, suffix in [(pd.read_csv, "csv"), (pd.read_parquet, "parquet")]:
+        queries, spans = read(results.path / f"queries.{suffix}"), read(results.path / f"spans.{suffix}")
+        assert set(QUERY_COLUMNS.split()) <= set(queries) and set(SPAN_COLUMNS.split()) <= set(spans)
+        assert queries.repeat.tolist() == [0, 0, 0, 1, 1, 1] and queries.correct.all()
+        assert queries.input_tokens.tolist() == [20] * 6 and queries.gpu_joules.isna().all()
+        assert spans.kind.tolist() == ["lm", "tool", "lm"] * 6
+    assert set(results.queries.energy_source) == {"estimated"}
+    assert json.loads((results.path / "summary.json").read_text()) == results.summary == ipw.load(results.path).summary
+
+
+def test_a_failed_query_is_a_wrong_answer_that_cost_energy(run, server, tmp_path):
+    write_jsonl(tmp_path / "q.jsonl", [{"id": name, "question": name, "answer": "Yes"} for name in "abc"])
+    server.script = lambda request: fail(400, "too odd") if question_of(request) == "b" else say("yes.")
+    results = run(dataset="q.jsonl")
+    queries, summary = results.queries, results.summary
+    assert queries.status.tolist() == ["ok", "error", "ok"] and queries.correct.tolist() == [True, False, True]
+    assert "too odd" in queries.error[1] and queries.joules[1] > 0 and pd.isna(queries.stop_reason[1])
+    assert summary["accuracy"]["value"] == pytest.approx(2 / 3)
+    assert summary["joules_per_correct"]["value"] == pytest.approx(queries.joules.sum() / 2)
+    watts = queries.joules.sum() / queries.seconds.sum()
+    assert summary["intelligence_per_watt"]["value"] == pytest.approx(2 / 3 / watts)
+
+
+def test_a_spreadsheet_runs_no_answer_and_parquet_keeps_it(run, server, tmp_path):
+    answers = ["=1+1", "-8", "@x", "-1+2", "plain"]
+    write_jsonl(tmp_path / "q.jsonl", [{"question": answer} for answer in answers])
+    server.script = lambda request: say(question_of(request))
+    path = run(dataset="q.jsonl").path
+    assert pd.read_parquet(path / "queries.parquet").answer.tolist() == answers
+    assert pd.read_csv(path / "queries.csv").answer.tolist() == ["'=1+1", "-8", "'@x", "'-1+2", "plain"]
+
+
+def test_a_seed_fixes_the_order_and_each_repeat_has_its_own_model_seed(run, server):
+    first, second = (run(agent="simple", max_queries=8, seed=3, repeats=2).queries for _ in range(2))
+    assert first.query_id.tolist() == second.query_id.tolist() != sorted(first.query_id[:8]) * 2
+    seeds = [request["seed"] for request in server.requests]
+    assert seeds[:16] == seeds[16:] and len(set(seeds[:8])) == 1 and seeds[0] != seeds[8]
+    assert not any("tools" in request for request in server.requests)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_a_report_of_what_finished(server, tmp_path, how):
+    stuck, released = threading.Event(), threading.Event()
+
+    def script(request):
+        if len(server.requests) > 4:
+            stuck.set()
+            released.wait(60)
+        return use_calculator(request)
+
+    server.script = script
+    line = [sys.executable, "-m", "ipw", "run", "--model=m", f"--base-url={server.url}", "--idle-seconds=0"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        assert stuck.wait(60)
+        process.send_signal(how)
+        output, errors = process.communicate(timeout=60)
+    released.set()
+    assert process.returncode == 130 and "Traceback" not in errors and "2 of 20" in output
+    (folder,) = (tmp_path / "results").iterdir()
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["queries"], summary["finished"]) == (2, False) and summary["books"]["interrupted_joules"] > 0

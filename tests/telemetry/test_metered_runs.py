@@ -1,0 +1,24 @@
+import time
+
+import numpy as np
+import pytest
+
+from tests.support.server import use_calculator
+
+
+def slowly(request):
+    time.sleep(0.3)
+    return use_calculator(request)
+
+
+@pytest.mark.parametrize("has_counter", [True, False])
+def test_a_steady_gpu_gives_its_watts_times_the_seconds(run, server, simulated_gpu, has_counter):
+    simulated_gpu(watts=200, has_counter=has_counter)
+    server.script = slowly
+    results = run(sensors="nvml,estimate", max_queries=5)
+    queries, books = results.queries, results.summary["books"]
+    assert queries.gpu_joules.sum() == pytest.approx(200 * queries.seconds.sum(), rel=0.01)
+    np.testing.assert_allclose(queries.lm_joules + queries.tool_joules + queries.overhead_joules, queries.joules)
+    np.testing.assert_allclose(queries.gpu_joules + queries.cpu_joules, queries.joules)
+    assert queries.joules.sum() + books["between_joules"] == pytest.approx(books["seen_joules"])
+    assert set(queries.energy_source) == {"mixed"}
