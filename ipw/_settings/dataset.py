@@ -17,3 +17,5 @@ class DatasetSettings:
     max_queries: int | None = setting(None, "Ask at most this many questions.", at_least=1)
     seed: int | None = setting(None, "Fixes the questions, their order and the model's sampling.", at_least=0)
     scorer: Any = setting(None, "A built-in scorer or module:function. Default: the dataset's.", metavar="NAME")
+    judge_model: str | None = setting(None, "The model of the judge scorer; it runs after metering.", metavar="MODEL")
+    judge_base_url: str | None = setting(None, "An OpenAI-compatible server for --judge-model.", metavar="URL")

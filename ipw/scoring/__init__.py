@@ -1,9 +1,13 @@
-"""Answer extraction and scorers. All are pure functions."""
+"""Answer extraction and scorers. None keeps state, and a judge is passed in as a callable."""
 
 # name -> a function from a `Case` to a `Verdict`
 _BUILT_IN = {
     "auto": "ipw.scoring._auto:score",
+    "choice": "ipw.scoring._choice:score",
     "exact": "ipw.scoring._exact:score",
+    "f1": "ipw.scoring._f1:score",
     "gaia": "ipw.scoring._gaia:score",
+    "judge": "ipw.scoring._judge:score",
+    "math": "ipw.scoring._math:score",
     "number": "ipw.scoring._number:score",
 }

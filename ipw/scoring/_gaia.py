@@ -10,7 +10,7 @@ from ipw.scoring._case import Case, Verdict, final_answer
 def score(case: Case) -> Verdict:
     """GAIA's official rule."""
     answer = final_answer(case.reply)
-    return Verdict(answer, matches(answer, case.expected))
+    return Verdict(answer or None, matches(answer, case.expected))
 
 
 def matches(answer: str, truth: str) -> bool:

@@ -1,28 +1,70 @@
 """The same number."""
 
 import re
-from fractions import Fraction
 
-from ipw.scoring._case import Case, Verdict, after_marker
+from ipw.scoring._case import Case, Verdict, after_marker, boxed, own_part
+from ipw.scoring._numerals import Numeral, in_digits, numeral_of, numerals, simplified
 
-_NUMBER = re.compile(r"(?:(?<![\w)])-)?\$?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d{1,1000}|(?<![\w.])(?=\.\d))(?:\.\d{1,1000})?")
-_INVENTED = re.compile(r"\n\s*(?:Question|Q):")
+_MOST_CHARACTERS = 20_000
+# GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
+_HASHES = re.compile(r"####(?=[ *]{0,9}-?\.?\d)(?![ *]{0,9}\d++[.):] +\S)")
+_PHRASE = re.compile(r"(?i:\banswer\*{0,2}(?: is\b|:))|^A:", re.M)
+_BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
+_ASIDE = re.compile(r"\([^()]*+\)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 
 
 def score(case: Case) -> Verdict:
     """The same number, however it is written."""
-    own = _INVENTED.split(case.reply)[0]
-    marked = own.rpartition("####")[2] if "####" in own else after_marker(own)
-    numbers = _NUMBER.findall(marked or "")[:1] or _NUMBER.findall(own)[-1:]
-    if not numbers:
+    if not (truth := numeral_of(case.expected)):
+        raise ValueError(f"The expected answer {case.expected!r:.60} is no number. Choose another --scorer.")
+    if not (given := number_in(case.reply)):
         return Verdict(None, False)
-    return Verdict(_digits(numbers[0]), value_of(numbers[0]) == value_of(case.expected))
+    values = {given.value}
+    if given.scale and given.scale in case.question.lower():
+        values.add(given.unscaled)
+    if given.percent != truth.percent:
+        values.add(given.value / 100 if given.percent else given.value * 100)
+    return Verdict(given.text, truth.value in values)
 
 
-def value_of(text: str) -> Fraction | None:
-    """The number that `text` is, if it is one."""
-    return Fraction(_digits(text.strip())) if _NUMBER.fullmatch(text.strip()) else None
+def number_in(reply: str) -> Numeral | None:
+    """The number that a reply gives as its answer: the one that it marks, else the one that it ends on."""
+    reply = own_part(reply)
+    marked = after_marker(reply)
+    text = reply[-_MOST_CHARACTERS:] if marked is None else marked[:_MOST_CHARACTERS]
+    if box := boxed(text):
+        return _stated(simplified(box))
+    text = simplified(text)
+    if marked is not None:
+        return _first_stated(text)
+    for mark in (_HASHES, _PHRASE):
+        parts = mark.split(text)
+        if len(parts) > 1 and (number := _first_stated(parts[-1], ahead=1)):
+            return number
+    sentences = _SENTENCE_END.split(text)
+    last = next((sentence for sentence in reversed(sentences) if numerals(sentence)), None)
+    return _stated(last or in_digits(sentences[-1] or text), leading=False)
 
 
-def _digits(number: str) -> str:
-    return number.replace(",", "").replace("$", "")
+def _first_stated(text: str, ahead: int = 3) -> Numeral | None:
+    """The number in the first of the next `ahead` sentences that has one."""
+    sentences = [sentence for sentence in _SENTENCE_END.split(text) if re.search(r"\w", sentence)][:ahead]
+    first = next(filter(numerals, sentences), None)
+    return _stated(first or in_digits("".join(sentences[:1])))
+
+
+def _stated(sentence: str, *, leading: bool = True) -> Numeral | None:
+    """The number that one sentence asserts. With `leading`, one at its very start outranks those after it."""
+    if numerals(outside := _ASIDE.sub("", sentence)):
+        sentence = outside
+    if bold := [part for part in _BOLD.findall(sentence) if numerals(part) and not part.endswith(":")]:
+        sentence, leading = bold[-1], True
+    if numerals(result := sentence.rpartition("=")[2]) and "=" in sentence:
+        sentence, leading = result, True
+    if not (found := numerals(sentence)):
+        return None
+    if len(found) > 1 and sentence[found[0].end : found[1].start].strip() == "or":
+        return None
+    starts = not re.search(r"[^\W_]", re.sub("about|approximately|approx", "", sentence[: found[0].start]))
+    return found[0] if leading and starts else found[-1]

@@ -1,12 +1,15 @@
 """Find a scorer by name, and apply it so that no reply can stop a run."""
 
+import functools
+import inspect
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ipw._names import name_of, resolve
 from ipw.errors import UsageError
-from ipw.scoring import _BUILT_IN
+from ipw.scoring import _BUILT_IN, _math
 from ipw.scoring._case import Case, Verdict, final_answer
 
 
@@ -16,29 +19,57 @@ class Scorer:
 
     name: str
     rule: Callable[[Case], Verdict]
+    # It calls a model, so it must wait until metering is over.
+    needs_judge: bool = False
+    # The partial credit of a query that failed, where the rule gives any.
+    failed_score: float | None = None
 
     def verdict(self, question: str, reply: str | None, expected: str | None) -> Verdict:
         """`reply` is None for a query that failed, which makes it wrong."""
-        if reply is None:
-            return Verdict(None, None if expected is None else False)
         if expected is None:
-            return Verdict(final_answer(reply), None)
+            return Verdict(final_answer(reply or "") or None, None)
+        if reply is None:
+            return Verdict(None, False, score=self.failed_score)
         try:
             return self.rule(Case(question, reply, expected))
         except Exception as error:
-            return Verdict(final_answer(reply), None, f"{type(error).__name__}: {error}")
+            return Verdict(final_answer(reply) or None, None, f"{type(error).__name__}: {error}")
 
 
-def find_scorer(given: Any) -> Scorer:
-    """A built-in by name, or the user's `function(answer, expected) -> bool`, itself or as module:function."""
+def find_scorer(given: Any, judge: Callable[[str], str] | None = None) -> Scorer:
+    """A built-in by name, or the user's `function(answer, expected)`, itself or as module:function.
+
+    `judge` sends a prompt to the judge's model and returns its reply.
+    """
     function = resolve("scorer", given, _BUILT_IN) if isinstance(given, str) else given
-    if not callable(function):
-        raise UsageError(f"The scorer {given!r} is no function. Give function(answer, expected) -> bool.")
-    if given in _BUILT_IN:
-        return Scorer(given, function)
+    if not (isinstance(given, str) and given in _BUILT_IN):
+        return _users(name_of(given), function)
+    if given == "judge":
+        if judge is None:
+            raise UsageError("The judge scorer needs a model. Name one with --judge-model, or choose another --scorer.")
+        return Scorer(given, functools.partial(function, judge=judge), needs_judge=True)
+    if given == "math":
+        _math.prepare()
+    return Scorer(given, function, failed_score=0.0 if given == "f1" else None)
+
+
+def _users(name: str, function: Any) -> Scorer:
+    try:
+        inspect.signature(function).bind("answer", "expected")
+    except TypeError:
+        raise UsageError(f"The scorer {name} is no function(answer, expected). Give one that returns a bool.") from None
+    except ValueError:
+        pass  # Some functions written in C have no signature.
 
     def rule(case: Case) -> Verdict:
         answer = final_answer(case.reply)
-        return Verdict(answer, bool(function(answer, case.expected)))
+        result = function(answer, case.expected)
+        if isinstance(result, str) or inspect.isawaitable(result):
+            raise TypeError(f"{name} returned {result!r:.60}, not a bool or a number from 0 to 1")
+        if isinstance(result, numbers.Real) and not isinstance(result, numbers.Integral):
+            if not 0 <= (credit := float(result)) <= 1:
+                raise ValueError(f"{name} returned {credit}, not a number from 0 to 1")
+            return Verdict(answer or None, credit == 1, score=credit)
+        return Verdict(answer or None, bool(result))
 
-    return Scorer(name_of(given), rule)
+    return Scorer(name, rule)
