@@ -26,3 +26,12 @@ class EnergySettings:
         at_least=0,
         at_most=1e6,
     )
+    cpu_idle_watts: float | None = setting(
+        None, "For the CPU estimate: the watts of all CPUs together, idle.", metavar="W", at_least=0, at_most=1e4
+    )
+    cpu_busy_watts: float | None = setting(
+        None, "For the CPU estimate: the watts of all CPUs together, fully busy.", metavar="W", above=0, at_most=1e4
+    )
+    powercap_dir: str = setting(
+        "/sys/class/powercap", "Where the CPU's RAPL counters are, if a container mounts them elsewhere.", metavar="DIR"
+    )

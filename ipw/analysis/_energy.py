@@ -1,5 +1,6 @@
-"""Run the ledger over each recording, and lay its joules out as columns."""
+"""Run the ledger over each recording of a run, and add them up."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ipw.analysis._journal import Recording
-from ipw.energy._curve import joules_between
+from ipw.analysis._metering import Sensed, source_of, work_of
 from ipw.energy._device import Device
-from ipw.energy._ledger import attribute
-from ipw.energy._policy import Work
 from ipw.store._folder import RunFolder
-from ipw.telemetry._readings import read_readings
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,70 +25,79 @@ class Energy:
 
 def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     """Attribute all that the run's meters saw."""
-    devices = [Device(**device) for device in folder.record["sensors"]["devices"]]
-    attempts, spans, books = [], [], []
+    attempts, spans, warnings, sensed_facts = [], [], [], []
+    books = dict.fromkeys(("seen_joules", "query_joules", "interrupted_joules", "between_joules"), 0.0)
+    joules: dict[Device, float] = defaultdict(float)
+    idle_watts = defaultdict(list)
     for recording in filter(lambda recording: recording.attempts, recordings):
-        readings = read_readings(folder.readings_path(recording.start["recording"]), devices)
-        last_reading = min(own.unix.max(initial=0) for own in readings.values())
-        work = _work(recording, recording.stop["unix"] if recording.stop else last_reading)
-        accounts = attribute(readings, work, work.query_start.min(), work.query_end.max())
-        shares = {device: account.shares for device, account in accounts.items()}
-        own_spans = _by_device({device: own.span for device, own in shares.items()})
-        own_attempts = _by_device({device: own.query for device, own in shares.items()})
-        for name, chosen in [("lm_joules", work.span_is_lm), ("tool_joules", ~work.span_is_lm)]:
-            own_attempts[name] = np.bincount(work.span_query[chosen], own_spans.joules[chosen], len(own_attempts))
-        own_attempts["overhead_joules"] = sum(own.overhead for own in shares.values())
-        attempts.append(own_attempts)
-        spans.append(own_spans)
+        start, idle = recording.start, recording.idle
+        baseline = (idle["start_unix"], idle["end_unix"]) if idle else None
+        sensed = Sensed(folder.readings_path(start["recording"]), start["sensors"], baseline)
+        # An interrupted attempt lasts as long as its recording.
+        end_unix = recording.stop["unix"] if recording.stop else sensed.last_unix
+        starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
+        ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
+        metered = sensed.attribute(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]))
+        attempts.append(metered.queries)
+        spans.append(metered.spans)
+        warnings += sensed.warnings
+        sensed_facts.append({"recording": start["recording"], "devices": metered.facts})
         counts = np.array([attempt.counts for attempt in recording.attempts])
-        books.append(
-            {
-                "seen_joules": sum(account.seen_joules for account in accounts.values()),
-                "query_joules": own_attempts.joules[counts].sum(skipna=False),
-                "interrupted_joules": own_attempts.joules[~counts].sum(skipna=False),
-                "between_joules": sum(own.between for own in shares.values()),
-            }
-        )
-    estimated = {device.source == "estimate" for device in devices}
+        books["seen_joules"] += metered.seen_joules
+        books["query_joules"] += metered.queries.joules[counts].sum(skipna=False)
+        books["interrupted_joules"] += metered.queries.joules[~counts].sum(skipna=False)
+        books["between_joules"] += metered.between_joules
+        for device, own in metered.device_joules.items():
+            used = Device(device.id, device.kind, sensed.curves[device].source, device.sensor, device.name)
+            joules[used] += own[counts].sum()
+            idle_watts[used].append(sensed.idle_watts[device])
+
+    devices = list(joules) or [Device(**device) for device in folder.record["sensors"]["devices"]]
+    basis: list[dict[str, Any]] = [
+        {key: getattr(device, key) for key in ("id", "kind", "source", "name")}
+        | {"joules": joules[device], "idle_watts": pd.Series(idle_watts[device], dtype=float).mean()}
+        for device in devices
+    ]
+    totals = [sum(device["idle_watts"] for device in own["devices"].values()) for own in sensed_facts]
     facts = {
-        "energy_source": "mixed" if len(estimated) > 1 else "estimated" if True in estimated else "measured",
-        "energy_basis": [{key: getattr(d, key) for key in ("id", "kind", "source", "name")} for d in devices],
-        "books": pd.DataFrame(books).sum(skipna=False).to_dict(),
+        "energy_source": source_of(devices),
+        "energy_basis": basis,
+        "measured_joules": _part(joules, estimated=False),
+        "estimated_joules": _part(joules, estimated=True),
+        "idle_watts": pd.Series(totals, dtype=float).mean(),
+        "books": books,
+        "sensors": sensed_facts,
     }
-    warnings = [
-        "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two."
-    ] * (True in estimated)
+    facts["energy_reasons"] = _reasons(facts, any(recording.idle for recording in recordings))
+    if unknown := [device["id"] for device in basis if np.isnan(device["joules"])]:
+        warnings.append(f"Some queries have no joules, since readings of {', '.join(unknown)} are missing. Run again.")
+    if len({frozenset(own["devices"]) for own in sensed_facts}) > 1:
+        warnings.append("The parts of this run were metered on different devices. Run it again in one piece.")
     attempt_rows, span_rows = (pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (attempts, spans))
-    return Energy(attempt_rows, span_rows, facts, warnings)
+    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)))
 
 
 def power_trace(folder: RunFolder, start: dict[str, Any], borders: np.ndarray) -> dict[str, np.ndarray]:
     """Each device's mean watts between `borders`, in the recording that `start` opens. NaN where unknown."""
-    devices = [Device(**device) for device in start["sensors"]["devices"]]
-    readings = read_readings(folder.readings_path(start["recording"]), devices)
-    return {device.id: joules_between(device, own, borders) / np.diff(borders) for device, own in readings.items()}
+    curves = Sensed(folder.readings_path(start["recording"]), start["sensors"]).curves
+    return {device.id: curve.between(borders) / np.diff(borders) for device, curve in curves.items()}
 
 
-def _by_device(joules: dict[Device, np.ndarray]) -> pd.DataFrame:
-    columns = {"joules": sum(joules.values())}
-    for kind in {device.kind for device in joules}:
-        columns[f"{kind}_joules"] = sum(own for device, own in joules.items() if device.kind == kind)
-    return pd.DataFrame(columns)
+def _part(joules: dict[Device, float], estimated: bool) -> float | None:
+    own = [amount for device, amount in joules.items() if (device.source == "estimate") == estimated]
+    return sum(own) if own else None
 
 
-def _work(recording: Recording, end_unix: float) -> Work:
-    """An interrupted attempt lasts until `end_unix`."""
-    starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
-    ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
-    spans = [(query, span) for query, attempt in enumerate(recording.attempts) for span in attempt.spans]
-    index = {(query, span.metadata.get("span_id", 0)): i for i, (query, span) in enumerate(spans)}
-    query_of = np.array([query for query, _ in spans], int)
-    return Work(
-        query_start=starts,
-        query_end=ends,
-        span_start=np.clip([span.start_unix for _, span in spans], starts[query_of], ends[query_of]),
-        span_end=np.clip([span.end_unix for _, span in spans], starts[query_of], ends[query_of]),
-        span_query=query_of,
-        span_is_lm=np.array([span.kind == "lm" for _, span in spans], bool),
-        span_parent=np.array([index.get((query, span.metadata.get("parent_id")), -1) for query, span in spans], int),
-    )
+def _reasons(facts: dict[str, Any], has_baseline: bool) -> dict[str, str]:
+    """Why each of the facts that are null is so."""
+    missing = "Readings are missing for part of the run." if facts["sensors"] else "No query has started."
+    reasons = {name: missing for name in ("measured_joules", "estimated_joules", "idle_watts") if pd.isna(facts[name])}
+    if np.isnan(facts["books"]["seen_joules"]):
+        reasons["books"] = missing
+    if facts["energy_source"] == "estimated":
+        reasons["measured_joules"] = "No device has a sensor that can be read. See ipw doctor."
+    if facts["energy_source"] == "measured":
+        reasons["estimated_joules"] = "No device is estimated."
+    if not has_baseline:
+        reasons["idle_watts"] = "No idle baseline was taken. Set --idle-seconds."
+    return reasons

@@ -1,10 +1,20 @@
-"""A device's readings, as joules in each slice of time."""
+"""A device's raw readings, checked and turned into joules for each step of time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ipw.energy._device import Device
+from ipw.energy._device import Device, Source
+from ipw.energy._ticks import tick_times
+
+# No single device draws this much, so a counter that says so has jumped.
+_MOST_WATTS = 10_000
+_LONGEST_POWER_GAP_SECONDS = 5.0
+_POWER_STEP_SECONDS = 0.09
+# A power reading can be an average over this long.
+AVERAGE_SECONDS = 1.0
+# Counter and power come from one sensor that is good to about 5%.
+MOST_MISMATCH = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,18 +24,147 @@ class Readings:
     unix: np.ndarray
     joules: np.ndarray
     watts: np.ndarray
+    # How long before each row the previous row's value was last seen; NaN if not since that row.
+    window_seconds: np.ndarray
 
 
-def joules_between(device: Device, readings: Readings, borders: np.ndarray) -> np.ndarray:
-    """Joules in each slice between `borders`; NaN where the readings do not tell."""
-    values = readings.watts if device.source == "power" else readings.joules
-    times, values = readings.unix[~np.isnan(values)], values[~np.isnan(values)]
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """The joules between each two of the times `unix`, by the sensor's own clock. NaN is unknown."""
+
+    unix: np.ndarray
+    joules: np.ndarray
+    # How far off each time may be.
+    slack_seconds: np.ndarray
+    # The steps of a counter that were taken from power readings.
+    bridged: np.ndarray
+    source: Source
+    step_seconds: float
+    # What was wrong with the readings, each worded to follow the device's name.
+    faults: list[str] = field(default_factory=list)
+    counter_over_power: float | None = None
+
+    def between(self, borders: np.ndarray) -> np.ndarray:
+        """Joules between `borders`. NaN where any part is unknown."""
+        return between(self.unix, self.joules, borders)
+
+
+def between(times: np.ndarray, amounts: np.ndarray, borders: np.ndarray) -> np.ndarray:
+    """`amounts`, each spread evenly between two `times`, summed between `borders`."""
     if len(times) < 2:
         return np.full(len(borders) - 1, np.nan)
-    steps = np.diff(times) * (values[1:] + values[:-1]) / 2 if device.source == "power" else np.diff(values)
-    steps = np.where(steps < 0, steps + (device.wrap_joules or np.nan), steps)
 
-    def summed(amounts: np.ndarray) -> np.ndarray:
-        return np.diff(np.interp(borders, times, np.r_[0, np.cumsum(amounts)], left=np.nan, right=np.nan))
+    def summed(parts: np.ndarray) -> np.ndarray:
+        return np.diff(np.interp(borders, times, np.r_[0, np.cumsum(parts)], left=np.nan, right=np.nan))
 
-    return np.where(summed(np.isnan(steps)) > 0, np.nan, summed(np.nan_to_num(steps)))
+    return np.where(summed(np.isnan(amounts)) > 0, np.nan, summed(np.nan_to_num(amounts)).clip(0))
+
+
+def curve_of(device: Device, readings: Readings) -> Curve:
+    """The curve from the device's source, or from its power where the counter proves unsound."""
+    power = _integrated(readings, held=device.source == "power")
+    if device.source == "power" or np.count_nonzero(~np.isnan(readings.joules)) < 2:
+        lost = ["gave no counter readings, so its power is integrated"] * (device.source != "power")
+        return replace(power, faults=lost + power.faults) if len(power.joules) else power
+    counter = _counted(device, readings, power)
+    expected = power.between(counter.unix)
+    both = ~np.isnan(expected + counter.joules)
+    if total := expected[both].sum():
+        ratio = float(counter.joules[both].sum() / total)
+        # An averaged reading lags, which matters in a short recording.
+        watts = np.r_[readings.watts, (counter.joules / np.diff(counter.unix))[both]]
+        swing = np.ptp(np.nanpercentile(watts, [2, 98]))
+        lag = AVERAGE_SECONDS * swing / total + 2 * counter.slack_seconds.mean() / np.diff(counter.unix)[both].sum()
+        if abs(ratio - 1) > MOST_MISMATCH + lag:
+            fault = f"has a counter that gained {ratio:.0%} of its integrated power, so power is used instead"
+            return replace(power, faults=[fault, *power.faults], counter_over_power=ratio)
+        counter = replace(counter, counter_over_power=ratio)
+    return _bridge(counter, power)
+
+
+def _last_seen(unix: np.ndarray, window_seconds: np.ndarray) -> np.ndarray:
+    """For each row, when the value of the row before it was last seen."""
+    return np.fmax(np.r_[unix[:1], unix[:-1]], unix - window_seconds)
+
+
+def _integrated(readings: Readings, held: bool) -> Curve:
+    read = readings.watts >= 0
+    unix, watts = readings.unix[read], readings.watts[read]
+    if len(unix) < 2 or unix[0] == unix[-1] or not watts.any():
+        nothing = np.empty(0)
+        return Curve(nothing, nothing, nothing, nothing > 0, "power", np.nan, ["gave no readings of energy or power"])
+    since = _last_seen(unix, readings.window_seconds[read])[1:] if held else unix[:-1]
+    steps = (since - unix[:-1]) * watts[:-1] + (unix[1:] - since) * (watts[1:] + watts[:-1]) / 2
+    gap = unix[1:] - since > _LONGEST_POWER_GAP_SECONDS
+    fresh = np.diff((unix - unix[0]) // _POWER_STEP_SECONDS) > 0
+    kept = np.flatnonzero(np.r_[True, fresh] | np.r_[gap, True])
+    kept = kept[np.r_[np.diff(unix[kept]) > 0, True]]
+    joules = np.add.reduceat(np.where(gap, np.nan, steps), kept[:-1])
+    faults = [f"gave no power readings for {np.diff(unix)[gap].sum():.1f} s"] * bool(gap.any())
+    slack = np.r_[0, unix[1:] - since][kept] / 4
+    step = float(np.median(np.diff(unix[kept])))
+    return Curve(unix[kept], joules, slack, np.zeros(len(joules), bool), "power", step, faults)
+
+
+def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
+    read = ~np.isnan(readings.joules)
+    unix, values = readings.unix[read], readings.joules[read]
+    moved = np.r_[True, (np.diff(values) != 0) | (device.source == "estimate")]
+    after, by, values = _last_seen(unix, readings.window_seconds[read])[moved], unix[moved], values[moved]
+    ticks = len(by) > 2 and np.median((by - after)[1:]) < 0.75 * np.median(np.diff(by[1:]))
+    if ticks:
+        times, slack, step = tick_times(after[1:], by[1:])
+        times, slack = np.r_[min(by[0], times[0] - 1e-6), times], np.r_[step, slack]
+    else:
+        times, slack = by, np.full(len(by), (device.tick_seconds or 0) / 2)
+        step = float(np.median(np.diff(by if len(by) > 1 else unix)))
+    times = np.maximum.accumulate(times)
+    joules, seconds = np.diff(values), np.diff(times)
+
+    fell = joules < 0
+    joules[fell] += device.wrap_joules or np.nan
+    jumped = ~(joules >= 0) | (joules > _MOST_WATTS * np.maximum(seconds, step))
+    # A fall that the next reading undoes was a bad reading, so the rise after it means nothing either.
+    jumped[1:] |= (fell & jumped)[:-1] & (values[2:] >= values[:-2])
+    watts = joules / np.maximum(seconds, 1e-6)
+    usual = np.median(watts[~jumped]) if (~jumped).any() else np.nan
+    if device.wrap_joules:
+        jumped |= seconds * usual > device.wrap_joules
+    patience = max(0.5, 5 * step) if len(by) > 2 else 0.5
+    expected = power.between(times)
+    caught_up = np.where(np.isnan(expected), watts > 0.8 * usual, joules > 0.8 * expected)
+    frozen = (after[1:] - by[:-1] > patience) & ~caught_up
+    silent = (by - after)[1:] > max(patience, 2)
+    joules[jumped | frozen] = np.nan
+    frozen_seconds = seconds[frozen].sum()
+
+    if ticks and not frozen[0]:
+        # The first value is of unknown age.
+        times, slack, joules = times[1:], slack[1:], joules[1:]
+    if (still := readings.unix[-1] - times[-1]) > patience:
+        times, slack, joules = np.r_[times, readings.unix[-1]], np.r_[slack, 0], np.r_[joules, np.nan]
+        frozen_seconds += still
+    faults = {
+        f"has a counter that fell or jumped at {jumped.sum()} of its readings": jumped.any(),
+        f"has a counter that stood still for {frozen_seconds:.1f} s": frozen_seconds,
+        f"was not read for {seconds[silent].sum():.1f} s, so its joules there are spread by estimate": silent.any(),
+    }
+    kept = np.flatnonzero(np.r_[np.diff(times) > 0, True])
+    joules = np.add.reduceat(joules, kept[:-1]) if len(kept) > 1 else joules[:0]
+    found = [fault for fault, happened in faults.items() if happened]
+    return Curve(times[kept], joules, slack[kept], np.zeros(len(joules), bool), device.source, step, found)
+
+
+def _bridge(counter: Curve, power: Curve) -> Curve:
+    """Fill the counter's unknown steps from power readings."""
+    unknown = np.isnan(counter.joules)
+    if not unknown.any() or not len(power.joules):
+        return counter
+    inside = np.r_[False, unknown, False][np.searchsorted(counter.unix, power.unix)]
+    unix = np.union1d(counter.unix, power.unix[inside])
+    step = np.searchsorted(counter.unix, unix[:-1], "right") - 1
+    joules = np.where(unknown[step], power.between(unix), counter.joules[step])
+    bridged = unknown[step] & ~np.isnan(joules)
+    faults = counter.faults + [f"has {np.diff(unix)[bridged].sum():.1f} s bridged from power"] * bool(bridged.any())
+    slack = np.interp(unix, counter.unix, counter.slack_seconds)
+    return replace(counter, unix=unix, joules=joules, slack_seconds=slack, bridged=bridged, faults=faults)

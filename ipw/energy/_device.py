@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Source = Literal["counter", "power", "estimate"]
+
 
 @dataclass(frozen=True, slots=True)
 class Device:
@@ -10,9 +12,15 @@ class Device:
 
     id: str
     kind: Literal["gpu", "cpu", "dram"]
-    source: Literal["counter", "power", "estimate"]
+    source: Source
     sensor: str
     name: str
     uuid: str | None = None
     # Where the counter starts again from zero, if it does.
     wrap_joules: float | None = None
+    # How often the counter moves, where that is known beforehand.
+    tick_seconds: float | None = None
+    # Whether others can use the device unseen, as with one MIG slice of a board.
+    shared: bool = False
+    # How far the readings' clock may be from the spans', either way.
+    clock_error_seconds: float = 0.0

@@ -1,29 +1,81 @@
-"""The ledger: every joule that the meter saw, in exactly one place."""
+"""The ledger: every joule that the meter saw, in exactly one place, with bounds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ipw.energy._curve import Readings, joules_between
+import numpy as np
+
+from ipw.energy._curve import Curve
 from ipw.energy._device import Device
+from ipw.energy._levels import Response
 from ipw.energy._policy import Policy, Shares, Work
+from ipw.energy._split import Split, split
+
+# Only a span of two steps is sure to hold a whole one.
+RESOLVING_STEPS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """One device's part in each query, or in each span. NaN is unknown."""
+
+    joules: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    # The device's time, shared out as its joules are.
+    seconds: np.ndarray
+    # Whether some of the joules are bridged or extrapolated.
+    guessed: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)
 class Account:
     """One device's joules."""
 
-    shares: Shares
+    queries: Rows
+    spans: Rows
+    overhead_joules: np.ndarray
+    between_joules: float
     seen_joules: float
+    response: Response | None
 
 
-def attribute(
-    readings: Mapping[Device, Readings], work: Work, start_unix: float, end_unix: float
-) -> dict[Device, Account]:
-    """Share out what each device drew between `start_unix` and `end_unix`."""
-    policy = Policy(work, start_unix, end_unix)
-    model_kind = "gpu" if any(device.kind == "gpu" for device in readings) else "cpu"
-    accounts = {}
-    for device, own in readings.items():
-        slices = joules_between(device, own, policy.borders)
-        accounts[device] = Account(policy.share(slices, runs_model=device.kind == model_kind), float(slices.sum()))
-    return accounts
+@dataclass(frozen=True, slots=True)
+class Ledger:
+    """An account for each device, and for each span `resolved`, `interpolated` or `shared`."""
+
+    accounts: dict[Device, Account]
+    attribution: np.ndarray
+
+
+def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
+    """Share out what each device drew from the start of the first query to the end of the last."""
+    policy = Policy(work, work.query_start.min(), work.query_end.max())
+    model_kind = "gpu" if any(device.kind == "gpu" for device in curves) else "cpu"
+    accounts, resolution = {}, 0.0
+    for device, curve in curves.items():
+        slices = split(curve, policy.borders, policy.states, device.clock_error_seconds)
+        accounts[device] = _account(policy, slices, device.kind == model_kind)
+        resolution = max(resolution, slices.resolution_seconds)
+    attribution = np.where(work.span_end - work.span_start >= RESOLVING_STEPS * resolution, "resolved", "interpolated")
+    shared = policy.overlapped() | any(device.shared for device in curves)
+    return Ledger(accounts, np.where(shared, "shared", attribution))
+
+
+def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
+    def share(amounts: np.ndarray) -> Shares:
+        return policy.share(amounts, runs_model=runs_model)
+
+    best, guessed, seconds = share(slices.joules), share(slices.guessed_joules), share(np.diff(policy.borders))
+    possible = [best, *map(share, slices.others)]
+
+    def rows(of: str, spread: np.ndarray) -> Rows:
+        joules, guess, time = getattr(best, of), getattr(guessed, of), getattr(seconds, of)
+        others = [getattr(other, of) for other in possible]
+        low = np.min(others, axis=0) - spread - guess
+        high = np.minimum(np.max(others, axis=0) + spread + guess, slices.most_watts * time)
+        return Rows(joules, low.clip(0), np.maximum(high, joules), time, guess > 1e-9)
+
+    query, span = policy.spread(slices.border_errors, runs_model=runs_model)
+    seen = float(slices.joules.sum())
+    return Account(rows("query", query), rows("span", span), best.overhead, best.between, seen, slices.response)

@@ -1,25 +1,70 @@
 """Read back the file that the sampler appends to."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from ipw.energy._curve import Readings
 from ipw.energy._device import Device
+from ipw.telemetry._poller import HEADER
+
+_NAMES = HEADER.strip().split(",")
+_TYPES = dict.fromkeys(("unix", "joules", "watts", "window_seconds"), pa.float64())
+_TYPES |= dict.fromkeys(("utilization", "processes", "throttled"), pa.float32())
+_TYPES |= {"device": pa.dictionary(pa.int32(), pa.string())}
+_WHOLE_ROW = re.compile(
+    rb"(?m)^[\d.]{1,20},[\w.:@-]+(?:,(?:-?\d+(?:\.\d+)?(?:e[-+]\d+)?)?){%d}\r?\n" % (len(_NAMES) - 2)
+)
+_BLOCK_BYTES = 1 << 23
 
 
-def read_readings(path: Path, devices: list[Device]) -> dict[Device, Readings]:
-    """Each device's readings. A torn last line is left out."""
-    data = path.read_bytes() if path.exists() else b""
-    types = {"device": pa.string(), "unix": pa.float64(), "joules": pa.float64(), "watts": pa.float64()}
-    options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
-    whole = data[: data.rfind(b"\n") + 1]
-    table = (
-        pyarrow.csv.read_csv(pa.BufferReader(whole), convert_options=options)
-        if whole
-        else pa.schema(types).empty_table()
+class ReadingsFile:
+    """The rows of one recording. A torn last line is left out; so are damaged ones, which are counted."""
+
+    def __init__(self, path: Path) -> None:
+        self.damaged_rows = 0
+        self._table = pa.concat_tables([pa.schema(_TYPES).empty_table(), *map(self._parse, _blocks(path))])
+
+    def _parse(self, block: bytes) -> pa.Table:
+        try:
+            return _table(block)
+        except pa.ArrowInvalid:
+            whole = [row for row in _WHOLE_ROW.findall(block) if row.partition(b",")[0].count(b".") < 2]
+            self.damaged_rows += block.count(b"\n") - len(whole)
+            return _table(b"".join(whole))
+
+    def of(self, device: Device) -> tuple[Readings, dict[str, np.ndarray]]:
+        """The device's readings, and its other columns for the same rows."""
+        rows = self._table.filter(pc.field("device") == device.id).drop_columns("device")
+        columns = {name: rows[name].to_numpy() for name in rows.column_names}
+        # A row whose time is out of order cannot be placed, and which of two is wrong cannot be told.
+        forward = np.diff(columns["unix"], prepend=-np.inf, append=np.inf) >= 0
+        sound = forward[:-1] & forward[1:] & ~np.isinf(columns["joules"]) & ~np.isinf(columns["watts"])
+        sound &= columns["unix"] >= np.maximum.accumulate(np.where(sound, columns["unix"], -np.inf))
+        self.damaged_rows += int((~sound).sum())
+        columns = {name: values[sound] for name, values in columns.items()}
+        return Readings(*(columns.pop(name) for name in ("unix", "joules", "watts", "window_seconds"))), columns
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    if path.exists():
+        with path.open("rb") as file:
+            file.readline()
+            while block := file.read(_BLOCK_BYTES) + file.readline():
+                yield block[: block.rfind(b"\n") + 1]
+                if not block.endswith(b"\n"):
+                    return
+
+
+def _table(rows: bytes) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(rows or b"\n"),
+        pyarrow.csv.ReadOptions(column_names=_NAMES),
+        pyarrow.csv.ParseOptions(quote_char=False),
+        pyarrow.csv.ConvertOptions(column_types=_TYPES, include_columns=list(_TYPES)),
     )
-    rows = {device: table.filter(pc.field("device") == device.id) for device in devices}
-    return {device: Readings(*(own[c].to_numpy() for c in ("unix", "joules", "watts"))) for device, own in rows.items()}

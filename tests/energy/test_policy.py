@@ -8,7 +8,9 @@ def work(queries, spans=()):
     """`spans` are (query, start, end, is_lm, parent)."""
     start, end = np.array(queries, float).T
     query, span_start, span_end, is_lm, parent = np.array(spans, float).reshape(-1, 5).T
-    return Work(start, end, span_start, span_end, query.astype(int), is_lm.astype(bool), parent.astype(int))
+    return Work(
+        start, end, span_start, span_end, query.astype(int), is_lm.astype(bool), parent.astype(int), is_lm.astype(int)
+    )
 
 
 def at_one_watt(given, runs_model):

@@ -7,6 +7,7 @@ import psutil
 
 from ipw._settings.energy import EnergySettings
 from ipw.energy._device import Device
+from ipw.errors import UsageError
 from ipw.telemetry.sensors._channel import Channel
 
 # For each logical CPU: Cloud Carbon Footprint's figures for Skylake servers.
@@ -20,12 +21,17 @@ HOST_READS: dict[str, Callable[[], float]] = {
 
 def find(settings: EnergySettings) -> list[Channel]:
     """The CPU, estimated from its busy time; it may be off by a factor of two."""
-    count, start = psutil.cpu_count() or 1, time.perf_counter()
+    count = psutil.cpu_count() or 1
+    idle = _IDLE_WATTS * count if settings.cpu_idle_watts is None else settings.cpu_idle_watts
+    busy = _BUSY_WATTS * count if settings.cpu_busy_watts is None else settings.cpu_busy_watts
+    if busy < idle:
+        raise UsageError(f"--cpu-busy-watts ({busy:g}) is below --cpu-idle-watts ({idle:g}). Give both.")
 
-    def joules() -> float:
+    def total() -> float:
         times = psutil.cpu_times()
         busy_seconds = sum(getattr(times, state, 0) for state in ("user", "nice", "system", "irq", "softirq"))
-        return _IDLE_WATTS * count * (time.perf_counter() - start) + (_BUSY_WATTS - _IDLE_WATTS) * busy_seconds
+        return idle * time.perf_counter() + (busy - idle) * busy_seconds / count
 
-    device = Device("cpu", "cpu", "estimate", "estimate", f"{count} logical CPUs")
-    return [Channel(device, 0.05, {"joules": joules, **HOST_READS})]
+    # The kernel counts busy time in hundredths of a second.
+    device, start = Device("cpu", "cpu", "estimate", "estimate", f"{count} logical CPUs", tick_seconds=0.01), total()
+    return [Channel(device, {"joules": lambda: total() - start, **HOST_READS}, 0.05)]

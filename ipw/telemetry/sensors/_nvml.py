@@ -1,6 +1,7 @@
 """NVIDIA GPUs."""
 
-from typing import Literal
+import os
+from collections.abc import Sequence
 
 import pynvml
 
@@ -9,23 +10,75 @@ from ipw.energy._device import Device
 from ipw.errors import UsageError
 from ipw.telemetry.sensors._channel import Channel, UnavailableError
 
+# The power cap, slowdowns for heat, and the power brake; not idleness or clocks that the user set.
+_THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+
 
 def find(settings: EnergySettings) -> list[Channel]:
     """NVIDIA GPUs: the energy counter, else integrated power."""
     try:
         pynvml.nvmlInit()
-        channels = [_channel(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        uuids = [_uuid(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        chosen = _named(settings.gpus, uuids) if settings.gpus else _visible(uuids)
+        return [_channel(index, shared) for index, shared in chosen.items()]
     except pynvml.NVMLError as error:
-        raise UnavailableError(f"No NVIDIA GPU can be read ({error}). Check that nvidia-smi works.") from error
-    if settings.gpus is None:
-        return channels
-    known = {name: c for index, c in enumerate(channels) for name in (str(index), c.device.uuid)}
-    for name in set(settings.gpus) - known.keys():
-        raise UsageError(f"There is no GPU {name!r}. --gpus takes an index or a UUID from nvidia-smi -L.")
-    return list({known[name].device: known[name] for name in settings.gpus}.values())
+        raise UnavailableError(
+            f"No NVIDIA GPU can be read ({error}). If there is one, check that nvidia-smi works; "
+            "a container needs --gpus all.",
+            present=error.value not in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED),
+        ) from error
 
 
-def _channel(index: int) -> Channel:
+def _uuid(index: int) -> str:
+    """Empty for a GPU that is out of reach, which matters only if it is chosen."""
+    try:
+        return pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetHandleByIndex(index))
+    except pynvml.NVMLError:
+        return ""
+
+
+def _named(names: Sequence[str], uuids: list[str]) -> dict[int, bool]:
+    """Each GPU's index, and whether only a MIG slice of it is meant."""
+    chosen = {}
+    for name in names:
+        if (index := _index(name, uuids)) is None:
+            raise UsageError(
+                f"--gpus {name!r} is not one of the {len(uuids)} GPUs here. Give an index or UUID from nvidia-smi -L."
+            )
+        chosen[index] = name.startswith("MIG-")
+    return chosen
+
+
+def _visible(uuids: list[str]) -> dict[int, bool]:
+    """The GPUs that CUDA would use. NVML itself ignores the variable."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    chosen = dict.fromkeys(range(len(uuids)), False) if listed is None else {}
+    for name in map(str.strip, listed.split(",") if listed else ()):
+        if (index := _index(name, uuids)) is None:
+            break
+        chosen[index] = name.startswith("MIG-")
+    if not chosen:
+        cause = f"CUDA_VISIBLE_DEVICES={listed!r} shows no GPU" if uuids else "The NVIDIA driver shows no GPU"
+        raise UnavailableError(f"{cause}. Name the server's GPUs with --gpus.", present=bool(uuids))
+    return chosen
+
+
+def _index(name: str, uuids: list[str]) -> int | None:
+    if name.isdecimal():
+        return int(name) if int(name) < len(uuids) else None
+    if name.startswith("MIG-GPU-"):
+        name = name.removeprefix("MIG-").partition("/")[0]
+    elif name.startswith("MIG-"):
+        try:
+            board = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(pynvml.nvmlDeviceGetHandleByUUID(name))
+            name = pynvml.nvmlDeviceGetUUID(board)
+        except pynvml.NVMLError:
+            return None
+    matches = [index for index, uuid in enumerate(uuids) if uuid.lower().startswith(name.lower())]
+    return matches[0] if name.startswith("GPU-") and len(matches) == 1 else None
+
+
+def _channel(index: int, shared: bool) -> Channel:
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
     reads = {
         "joules": lambda: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
@@ -33,12 +86,8 @@ def _channel(index: int) -> Channel:
         "utilization": lambda: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
         "memory_bytes": lambda: pynvml.nvmlDeviceGetMemoryInfo(gpu).used,
         "temperature_c": lambda: pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU),
+        "processes": lambda: len(pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
+        "throttled": lambda: bool(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu) & _THROTTLE_REASONS),
     }
-    source: Literal["counter", "power"] = "counter"
-    try:
-        reads["joules"]()
-    except pynvml.NVMLError:
-        source = "power"
     name, uuid = pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetUUID(gpu)
-    # On some hosts each read of the counter erases about 10 ms of energy.
-    return Channel(Device(f"gpu{index}", "gpu", source, "nvml", name, uuid), 1 if source == "counter" else 0.1, reads)
+    return Channel(Device(f"gpu{index}", "gpu", "counter", "nvml", name, uuid, shared=shared), reads)

@@ -1,5 +1,7 @@
 """The energy counters of Intel and AMD processors, through Linux's powercap."""
 
+import contextlib
+import shlex
 from pathlib import Path
 
 from ipw._settings.energy import EnergySettings
@@ -8,34 +10,50 @@ from ipw.telemetry.sensors._channel import Channel, UnavailableError
 from ipw.telemetry.sensors._estimate import HOST_READS
 
 
-def find(settings: EnergySettings, root: Path = Path("/sys/class/powercap")) -> list[Channel]:
+def find(settings: EnergySettings) -> list[Channel]:
     """CPU packages and their memory, on Linux."""
+    root = Path(settings.powercap_dir).expanduser()
+    counted: dict[Path, str] = {}
     try:
-        zones = {zone: (zone / "name").read_text().strip() for zone in sorted(root.glob("intel-rapl:*"))}
-        # `core` and `uncore` are inside the package, and `psys` contains it.
-        channels = [_channel(zone, name) for zone, name in zones.items() if name.startswith(("package", "dram"))]
-    except OSError as error:
+        # The pattern leaves out intel-rapl-mmio, which repeats the package.
+        for zone in sorted(root.glob("intel-rapl:*")):
+            name = (zone / "name").read_text().strip()
+            # `core` and `uncore` are inside the package, and `psys` contains it.
+            if name.startswith(("package", "dram")):
+                _joules(zone)
+                package = name.partition("-die-")[0]
+                dies = (other for other, its_name in counted.items() if its_name.startswith(f"{package}-die-"))
+                if not any(_mirrors(zone, other) for other in dies):
+                    counted[zone] = name
+    except (OSError, ValueError) as error:
         raise UnavailableError(
-            f"The CPU's counters cannot be read ({error.strerror}). Run: sudo chmod a+r {root}/intel-rapl:*/energy_uj"
+            f"The CPU's counters cannot be read ({getattr(error, 'strerror', error)}). "
+            f"Run: sudo chmod a+r {shlex.quote(str(root))}/intel-rapl:*/energy_uj",
+            present=True,
         ) from error
-    if not channels:
-        raise UnavailableError("This machine shows no CPU energy counters; most virtual machines have none.")
-    return channels
+    if not any(name.startswith("package") for name in counted.values()):
+        raise UnavailableError(
+            f"{root} shows no CPU energy counters. Most virtual machines have none; "
+            "on a physical one, run: sudo modprobe intel_rapl_msr"
+        )
+    return [_channel(zone, name, first=not place) for place, (zone, name) in enumerate(counted.items())]
 
 
-def _channel(zone: Path, name: str) -> Channel:
-    def joules(file: str = "energy_uj") -> float:
-        return int((zone / file).read_text()) / 1e6
+def _joules(zone: Path, file: str = "energy_uj") -> float:
+    return int((zone / file).read_text()) / 1e6
 
-    joules()
-    device_id = f"dram-{zone.name.split(':')[1]}" if name == "dram" else name
-    device = Device(
-        device_id,
-        "dram" if name == "dram" else "cpu",
-        "counter",
-        "rapl",
-        name,
-        None,
-        joules("max_energy_range_uj"),
-    )
-    return Channel(device, 0.05, {"joules": joules, **(HOST_READS if name == "package-0" else {})})
+
+def _mirrors(zone: Path, other: Path) -> bool:
+    """Some AMD dies all show their package's one counter."""
+    return _joules(other) <= _joules(zone) <= _joules(other)
+
+
+def _channel(zone: Path, name: str, first: bool) -> Channel:
+    wrap_joules = None
+    with contextlib.suppress(OSError, ValueError):
+        wrap_joules = _joules(zone, "max_energy_range_uj")
+    if name == "dram":
+        device = Device(f"dram-{zone.name.split(':')[1]}", "dram", "counter", "rapl", name, None, wrap_joules, 0.001)
+    else:
+        device = Device(name, "cpu", "counter", "rapl", name, None, wrap_joules, 0.001)
+    return Channel(device, {"joules": lambda: _joules(zone), **(HOST_READS if first else {})}, 0.05)

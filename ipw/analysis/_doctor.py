@@ -1,0 +1,50 @@
+"""What this machine's sensors can tell, found by a short real recording."""
+
+import contextlib
+import dataclasses
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ipw._settings.energy import EnergySettings
+from ipw.analysis._metering import Sensed, source_of
+from ipw.analysis._summary import plain
+from ipw.energy._curve import AVERAGE_SECONDS
+from ipw.energy._ledger import RESOLVING_STEPS
+from ipw.telemetry._sampler import Sampler
+
+_SECONDS = 1.0
+
+
+def examine(settings: EnergySettings) -> dict[str, Any]:
+    """The devices that a run would meter, the sensors that it could not, and warnings."""
+    with tempfile.TemporaryDirectory(prefix="ipw-") as folder:
+        path = Path(folder) / "readings.csv"
+        with contextlib.closing(Sampler(settings)) as sampler:
+            sampler.start(path)
+            time.sleep(_SECONDS)
+        # The sampler's own warnings would repeat what is said of each device and sensor.
+        sensed = Sensed(path, sampler.facts | {"warnings": []})
+    devices = []
+    for device, curve in sensed.curves.items():
+        known = ~np.isnan(curve.joules)
+        coarsest = AVERAGE_SECONDS if curve.source == "power" else curve.step_seconds
+        found = {
+            "source": curve.source,
+            "watts": curve.joules[known].sum() / np.diff(curve.unix)[known].sum() if known.any() else None,
+            "step_seconds": curve.step_seconds,
+            "resolves_seconds": RESOLVING_STEPS * coarsest if known.any() else None,
+            "probe": sampler.facts["probe"][device.id],
+        }
+        devices.append(dataclasses.asdict(device) | found)
+    return plain(
+        {
+            "energy_source": source_of(sampler.devices),
+            "devices": devices,
+            "unavailable": sampler.facts["unavailable"],
+            "warnings": sensed.warnings,
+        }
+    )

@@ -1,0 +1,100 @@
+"""The ledger around any code."""
+
+import contextlib
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ipw._settings.energy import EnergySettings
+from ipw._settings.field import checked
+from ipw.analysis._metering import Metered, Sensed, source_of, work_of
+from ipw.analysis._summary import plain
+from ipw.errors import UsageError
+from ipw.telemetry._clock import now
+from ipw.telemetry._sampler import Sampler
+from ipw.telemetry._spans import OpenSpan, pair_events
+from ipw.telemetry.events import EventRecorder
+
+
+class Meter:
+    """Meters the block of a `with` statement, and shares its joules among the spans inside it.
+
+    Spans come from `span`, and from the events of `recorder`, which an agent can be given. Keywords are the energy
+    settings of `ipw run`, such as `sensors` and `gpus`; there is no idle baseline unless `idle_seconds` asks for one.
+    """
+
+    def __init__(self, recorder: EventRecorder | None = None, **settings: Any) -> None:
+        self.recorder = EventRecorder() if recorder is None else recorder
+        self._settings = checked(EnergySettings, {"idle_seconds": 0} | settings)
+        self._open: contextlib.ExitStack | None = None
+        self._results: tuple[pd.DataFrame, dict[str, Any]] | None = None
+
+    def __enter__(self) -> Self:
+        if self._open:
+            raise UsageError("This meter is already running. Use meter.span(name) inside it.")
+        with contextlib.ExitStack() as stack:
+            self._path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ipw-"))) / "readings.csv"
+            self._sampler = stack.enter_context(contextlib.closing(Sampler(self._settings)))
+            self._sampler.start(self._path)
+            self._idle_unix = now()
+            time.sleep(self._settings.idle_seconds)
+            self._open, self._results = stack.pop_all(), None
+        self._start_unix = now()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        end_unix, stack, self._open = now(), self._open, None
+        assert stack
+        with stack:
+            failure = self._sampler.failure()
+            self._sampler.close()
+            idle = (self._idle_unix, self._start_unix) if self._settings.idle_seconds else None
+            sensed = Sensed(self._path, self._sampler.facts, idle)
+        spans = pair_events(self.recorder.get_events())
+        spans = [span for span in spans if span.end_unix >= self._start_unix and span.start_unix <= end_unix]
+        work = work_of(np.array([self._start_unix]), np.array([end_unix]), [spans])
+        metered = sensed.attribute(work)
+        table = pd.DataFrame(
+            {"kind": [span.kind for span in spans], "name": [span.name for span in spans]}, dtype="str"
+        )
+        table = table.assign(start_unix=work.span_start, seconds=work.span_end - work.span_start).join(metered.spans)
+        table["watts"] = table.joules / table.seconds.where(table.seconds > 0)
+        summary = _summary(metered, end_unix - self._start_unix)
+        self._results = table, summary | {"warnings": [*filter(None, [failure]), *sensed.warnings]}
+
+    def span(self, name: str) -> contextlib.AbstractContextManager[object]:
+        """A named stretch of work. Spans may nest, and then each gets only what its children leave."""
+        if not self._open:
+            raise UsageError("The meter is not running. Open spans inside `with meter:`.")
+        return OpenSpan(self.recorder, "span", name=name)
+
+    @property
+    def spans(self) -> pd.DataFrame:
+        """A row for each span: its joules, their bounds and their attribution."""
+        return self._finished()[0]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The whole block: its seconds, its joules by device and by kind of span, their source, and warnings."""
+        return self._finished()[1]
+
+    @property
+    def joules(self) -> float | None:
+        """The whole block's joules, or None if `summary["energy_note"]` says why they are unknown."""
+        return self.summary["joules"]
+
+    def _finished(self) -> tuple[pd.DataFrame, dict[str, Any]]:
+        if self._results is None:
+            raise UsageError("Joules are shared out when the meter stops. Read them after the `with` block.")
+        return self._results
+
+
+def _summary(metered: Metered, seconds: float) -> dict[str, Any]:
+    whole = metered.queries.iloc[0].to_dict()
+    devices = list(metered.device_joules)
+    basis = [{"id": d.id, "kind": d.kind, "name": d.name} | metered.facts[d.id] for d in devices]
+    return plain({"seconds": seconds, **whole, "energy_source": source_of(devices), "energy_basis": basis})
