@@ -20,6 +20,12 @@ def download(repository: str, file: str, *, kind: str = "model", revision: str |
         return Path(huggingface_hub.hf_hub_download(repository, file, repo_type=kind, revision=revision))
 
 
+def dataset_files(repository: str) -> list[str]:
+    """The paths in a dataset's repository."""
+    with explained(repository, "dataset", "the list of files"):
+        return huggingface_hub.list_repo_files(repository, repo_type="dataset")
+
+
 @contextlib.contextmanager
 def explained(repository: str, kind: str, file: str = "its files") -> Iterator[None]:
     """Reword the hub client's errors."""
@@ -40,7 +46,7 @@ def explained(repository: str, kind: str, file: str = "its files") -> Iterator[N
                 f"The hub refused the {kind} {repository}: the name is wrong, or it is gated.\n{access}"
             ) from error
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        local = "--data-path" if kind == "dataset" else "--model FILE.gguf"
+        local = "--data-path or --dataset FILE" if kind == "dataset" else "--model FILE.gguf"
         raise IpwError(
             f"Cannot download {file} from {repository}: {cause}\n"
             f"Check the network and the disk, or name a local copy with {local}."

@@ -3,6 +3,12 @@
 # name -> a `Dataset`
 _BUILT_IN = {
     "arithmetic": "ipw.datasets._arithmetic:DATASET",
+    "frames": "ipw.datasets._frames:DATASET",
     "gaia": "ipw.datasets._gaia:DATASET",
+    "gpqa": "ipw.datasets._gpqa:DATASET",
     "gsm8k": "ipw.datasets._gsm8k:DATASET",
+    "hotpotqa": "ipw.datasets._hotpotqa:DATASET",
+    "math500": "ipw.datasets._math500:DATASET",
+    "mmlu-pro": "ipw.datasets._mmlu_pro:DATASET",
+    "simpleqa": "ipw.datasets._simpleqa:DATASET",
 }

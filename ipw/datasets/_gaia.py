@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ipw._settings.dataset import DatasetSettings
 from ipw.datasets._dataset import Dataset, Question
-from ipw.datasets._rows import locate, read_rows
+from ipw.datasets._source import locate, rows_of
 from ipw.errors import UsageError
 
 _REPOSITORY = "gaia-benchmark/GAIA"
@@ -17,13 +17,12 @@ comma-separated list of those. Write numbers in digits, without thousands separa
 without articles or abbreviations. Where the question asks for another form, follow the question."""
 
 
-def _metadata(settings: DatasetSettings) -> Path:
-    folder = f"2023/{settings.split}"
-    return locate(_REPOSITORY, settings.data_path, f"{folder}/metadata.parquet", f"{folder}/metadata.jsonl")
+def _metadata(settings: DatasetSettings) -> list[str]:
+    return [f"2023/{settings.split}/metadata.{suffix}" for suffix in ("parquet", "jsonl")]
 
 
 def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in read_rows(_metadata(settings)):
+    for row in rows_of(_REPOSITORY, _metadata(settings), settings, ["task_id", "Question", "Level"]):
         if row.text("task_id") == _PLACEHOLDER or (settings.level and row.text("Level") != str(settings.level)):
             continue
         text, truth, file = row.text("Question"), row.optional("Final answer"), row.optional("file_name")
@@ -38,13 +37,14 @@ def _read(settings: DatasetSettings) -> Iterator[Question]:
             None if truth == "?" else truth,
             f"level {row.text('Level')}",
             file,
+            row.place,
         )
 
 
 def _fetch(settings: DatasetSettings, file: str) -> Path:
     if settings.data_path:
-        return _metadata(settings).parent / file
-    return locate(_REPOSITORY, None, f"2023/{settings.split}/{file}")
+        return locate(_REPOSITORY, _metadata(settings), settings).parent / file
+    return locate(_REPOSITORY, [f"2023/{settings.split}/{file}"], settings)
 
 
 DATASET = Dataset(
@@ -52,6 +52,6 @@ DATASET = Dataset(
     _read,
     scorer="gaia",
     splits=("validation", "test"),
-    takes=("data_path", "level"),
+    takes=("data_path", "encoding", "sheet", "level"),
     fetch=_fetch,
 )

@@ -10,16 +10,22 @@ from typing import Any
 
 from ipw._names import resolve, suggestion
 from ipw._settings.dataset import DatasetSettings
-from ipw.datasets import _BUILT_IN, _file
+from ipw.datasets import _BUILT_IN
 from ipw.datasets._dataset import Dataset, Question
+from ipw.datasets._file import from_file
 from ipw.errors import UsageError
 
-_IN_ORDER = "SELECT question FROM rows ORDER BY rowid LIMIT ?"
+_MOST_QUESTION_BYTES = 1_000_000
+_MOST_ATTACHMENT_BYTES = 100_000_000
+_PARTICULAR = ("data_path", "level", "encoding", "sheet", "question_column", "answer_column", "id_column")
+
+_IN_ORDER = "SELECT rowid FROM rows ORDER BY rowid LIMIT ?"
 # Each category's questions are spread evenly over the order, so any first part of it is a proportional sample.
-_SAMPLED = """SELECT question FROM rows JOIN (
-    SELECT rowid AS row, lot AS tie, (row_number() OVER (PARTITION BY category ORDER BY lot) - 0.5)
-        / count(*) OVER (PARTITION BY category) AS turn
-    FROM rows ORDER BY turn, tie LIMIT ?) ON rows.rowid = row ORDER BY turn, tie"""
+# Each category starts at a random phase, or else a small one would never come early.
+_SAMPLED = """SELECT rowid FROM rows ORDER BY
+    (row_number() OVER (PARTITION BY category ORDER BY lot) - phase) / count(*) OVER (PARTITION BY category), lot
+    LIMIT ?"""
+_CHOSEN = "SELECT row, question, place, path FROM chosen CROSS JOIN rows ON rows.rowid = row ORDER BY chosen.rowid"
 
 
 class Questions:
@@ -28,9 +34,8 @@ class Questions:
     def __init__(self, settings: DatasetSettings) -> None:
         self.dataset = _dataset(settings)
         self._settings = dataclasses.replace(settings, split=settings.split or next(iter(self.dataset.splits), None))
-        self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE rows (id TEXT PRIMARY KEY, category, lot, question)")
-        self._database.execute("CREATE TABLE chosen (question)")
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.execute("CREATE TABLE rows (id TEXT UNIQUE, category, lot, phase, place, question, path)")
         try:
             available = self._load()
             self.count = min(available, settings.max_queries or available)
@@ -48,8 +53,9 @@ class Questions:
             raise
 
     def __iter__(self) -> Iterator[Question]:
-        for (stored,) in self._database.execute("SELECT question FROM chosen ORDER BY rowid"):
-            yield Question(*json.loads(stored))
+        for _, stored, _, path in self._database.execute(_CHOSEN):
+            id, text, prompt, expected, category, _ = json.loads(stored)
+            yield Question(id, text, prompt, expected, category, path and json.loads(path))
 
     def close(self) -> None:
         """Delete the copy on disk."""
@@ -58,48 +64,82 @@ class Questions:
     def _load(self) -> int:
         settings, count = self._settings, 0
         for count, question in enumerate(self.dataset.read(settings), 1):
-            lot = hashlib.blake2b(ascii((settings.seed, question.id)).encode(), digest_size=8).digest()
-            row = (
-                ascii(question.id),
-                ascii(question.category),
-                lot,
-                json.dumps(dataclasses.astuple(question)),
-            )
+            place, id, category = question.place or f"Question {count}", question.id, question.category
+            fields = [id, question.text, question.prompt, question.expected, category, question.attachment]
+            _check_text(place, question)
+            # A file's name need not be valid Unicode, which SQLite demands.
+            row = (id, category, self._lot(id), self._lot([category]), json.dumps(place), json.dumps(fields))
             try:
-                self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?)", row)
+                self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
             except sqlite3.IntegrityError:
-                raise UsageError(f"Question {count} repeats the id {question.id!r}. Give each its own.") from None
+                (first,) = self._database.execute("SELECT place FROM rows WHERE id = ?", [id]).fetchone()
+                first = json.loads(first).rpartition(", ")[2]
+                raise UsageError(f"{place} repeats the id {id!r:.80} of {first}. Give each question its own.") from None
         if not count:
             raise UsageError(f"{settings.dataset} has no questions for these settings. Check the file and any filter.")
         return count
 
+    def _lot(self, name: object) -> float:
+        """A number from 0 to 1 that the seed and `name` fix."""
+        if (seed := self._settings.seed) is None:
+            return 0
+        return int.from_bytes(hashlib.blake2b(ascii((seed, name)).encode(), digest_size=6).digest()) / 2**48
+
     def _choose(self) -> str:
         """Fill `chosen`, and return the fingerprint of what it holds."""
+        self._database.execute("CREATE TABLE chosen (row INTEGER)")
+        order = _IN_ORDER if self._settings.seed is None else _SAMPLED
+        self._database.execute(f"INSERT INTO chosen {order}", [self.count])
         digest = hashlib.sha256()
-        for (stored,) in self._database.execute(_IN_ORDER if self._settings.seed is None else _SAMPLED, [self.count]):
-            question = Question(*json.loads(stored))
+        for row, stored, place, _ in self._database.execute(_CHOSEN):
             digest.update(stored.encode())
-            if question.attachment:
-                path = self.dataset.fetch(self._settings, question.attachment)
-                if not path.is_file():
-                    raise UsageError(f"The attachment of question {question.id} is missing. Put it at {path}.")
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-                stored = json.dumps(dataclasses.astuple(dataclasses.replace(question, attachment=str(path))))
-            self._database.execute("INSERT INTO chosen VALUES (?)", [stored])
+            id, *_, attachment = json.loads(stored)
+            if attachment:
+                path = self.dataset.fetch(self._settings, attachment)
+                digest.update(_attachment_digest(path, f"{json.loads(place)}: the attachment of question {id}"))
+                self._database.execute("UPDATE rows SET path = ? WHERE rowid = ?", [json.dumps(str(path)), row])
         return digest.hexdigest()
+
+
+def _check_text(place: str, question: Question) -> None:
+    parts = {"question": question.text, "answer": question.expected, "id": question.id, "category": question.category}
+    try:
+        question.prompt.encode()
+        long = [name for name, text in parts.items() if text and len(text.encode()) > _MOST_QUESTION_BYTES]
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{place} holds half of a character, {error.object[error.start]!a}. Delete it.") from None
+    if long:
+        raise UsageError(f"{place}: the {long[0]} is longer than 1 MB, the limit. Shorten it, or use an attachment.")
+
+
+def _attachment_digest(path: Path, what: str) -> bytes:
+    try:
+        if not path.is_file():
+            raise UsageError(f"{what} is missing. Put it at {path}.")
+        if path.stat().st_size > _MOST_ATTACHMENT_BYTES:
+            raise UsageError(f"{what}, {path.name}, is larger than 100 MB, the limit. Attach a part of it.")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise UsageError(f"{what} cannot be read: {error.strerror}. Check {path!s:.200}.") from error
 
 
 def _dataset(settings: DatasetSettings) -> Dataset:
     name = settings.dataset
     if name in _BUILT_IN:
         dataset: Dataset = resolve("dataset", name, _BUILT_IN)
-    elif Path(name).expanduser().is_file():
-        dataset = _file.DATASET
+    elif name.startswith("hf:"):
+        from ipw.datasets._hf import from_hub
+
+        dataset = from_hub(settings)
+    elif (path := Path(name).expanduser()).is_file():
+        dataset = from_file(path)
+    elif path.is_dir():
+        raise UsageError(f"{name} is a folder. Name a file in it, or a built-in dataset with --data-path {name}.")
     else:
-        advice = "Check its path." if "." in name or "/" in name else suggestion(name, _BUILT_IN)
+        advice = "Check its path, or write hf:ORG/NAME." if "." in name or "/" in name else suggestion(name, _BUILT_IN)
         raise UsageError(f"{name!r} is no built-in dataset and no file. {advice}")
-    for setting in ("data_path", "level"):
+    for setting in _PARTICULAR:
         if getattr(settings, setting) is not None and setting not in dataset.takes:
             raise UsageError(f"--{setting.replace('_', '-')} does not apply to {name}. Leave it out, or set --dataset.")
     if settings.split and settings.split not in dataset.splits:

@@ -32,7 +32,7 @@ def score(case: Case) -> Verdict:
     if not (truth := re.fullmatch(r"\(?([A-J])[).]?", case.expected.strip().upper())):
         raise ValueError(f"The expected answer {case.expected!r:.60} is no letter. Choose another --scorer.")
     reply = own_part(case.reply)
-    letter = _letter_in(reply) or _option_named(case.question, final_answer(reply))
+    letter = _option_named(case.question, final_answer(reply)) or _letter_in(reply)
     return Verdict(letter, letter == truth[1])
 
 
@@ -56,7 +56,7 @@ def _letter_in(reply: str) -> str | None:
 
 
 def _option_named(question: str, answer: str) -> str | None:
-    """The letter of the one option whose text is the answer."""
+    """The letter of the one option whose text is the answer, unless that is a letter itself."""
     wanted = plain(answer)
     letters = [letter for letter, text in _OPTION.findall(question) if plain(text) == wanted]
-    return letters[0] if len(letters) == 1 else None
+    return letters[0] if len(letters) == 1 and not re.fullmatch(r"\(?[a-j]\)?", wanted) else None

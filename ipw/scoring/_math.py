@@ -22,9 +22,7 @@ _LOCK = threading.Lock()
 def score(case: Case) -> Verdict:
     """The same mathematical value, by math-verify (the extra math)."""
     reply = own_part(case.reply)
-    marked = after_marker(reply)
-    answer = boxed(marked or reply)
-    if not (answer := answer or (final_answer(reply) if marked else reply.strip().rpartition("\n\n")[2])):
+    if not (answer := boxed(after_marker(reply) or reply) or final_answer(reply)):
         return Verdict(None, False)
     if answer == case.expected:
         return Verdict(answer, True)

@@ -8,7 +8,7 @@ from ipw.scoring._numerals import Numeral, in_digits, numeral_of, numerals, simp
 _MOST_CHARACTERS = 20_000
 # GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
 _HASHES = re.compile(r"####(?=[ *]{0,9}-?\.?\d)(?![ *]{0,9}\d++[.):] +\S)")
-_PHRASE = re.compile(r"(?i:\banswer\*{0,2}(?: is\b|:))|^A:", re.M)
+_PHRASE = re.compile(r"(?i:\banswer\*{0,2} is\b|(?<!the )\banswer\*{0,2}:)|^A:", re.M)
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
 _ASIDE = re.compile(r"\([^()]*+\)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")

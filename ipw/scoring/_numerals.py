@@ -12,7 +12,8 @@ _ONES = "zero one two three four five six seven eight nine ten eleven twelve thi
 seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NAMES = {name: n for n, name in enumerate(_ONES.split())} | {name: 10 * n for n, name in enumerate(_TENS.split(), 2)}
-_NAME = re.compile(rf"\b({'|'.join(_NAMES)})(?:[ -]({'|'.join(_ONES.split()[1:10])}))?\b", re.I)
+_PRONOUN = r"(?!(?:(?<=no )|(?<=the )|(?<=this )|(?<=that )|(?<=which ))one)"
+_NAME = re.compile(rf"\b{_PRONOUN}({'|'.join(_NAMES)})(?:[ -]({'|'.join(_ONES.split()[1:10])}))?\b", re.I)
 
 _SUPERSCRIPTS = "\u207b\u2070\xb9\xb2\xb3\u2074-\u2079"
 # In order. They leave plain text such as "-1,000.5", "3/4" and "2 x 10^3".
@@ -66,7 +67,7 @@ def simplified(text: str) -> str:
     """`text` with its numbers in the plain form that `numerals` reads."""
     text = unstyled(text)
     for pattern, replacement in _REWRITES:
-        text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
+        text = re.sub(pattern, replacement, text)
     return text
 
 

@@ -1,10 +1,9 @@
-import io
-
 import pandas as pd
 import pytest
 
 from ipw.errors import UsageError
 from tests.support.files import write_jsonl
+from tests.support.questions import load, parquet
 from tests.support.server import question_of, say
 
 
@@ -20,11 +19,6 @@ def rows(count=12, answer=None):
         }
         for n in range(count)
     ]
-
-
-def parquet(records):
-    pd.DataFrame(records).to_parquet(data := io.BytesIO())
-    return data.getvalue()
 
 
 def double(request):
@@ -78,3 +72,10 @@ def test_a_missing_attachment_is_reported_before_metering(run, tmp_path):
     with pytest.raises(UsageError, match=r"task-1.*notes\.txt"):
         run(dataset="gaia", data_path=".")
     assert not (tmp_path / "results").exists()
+
+
+def test_a_level_filter_meets_levels_written_as_text_and_no_rows_is_an_error(tmp_path):
+    write_jsonl(tmp_path / "metadata.jsonl", rows(1))
+    assert [question.id for question in load("gaia", data_path=".", level=1)] == ["task-0"]
+    with pytest.raises(UsageError, match="no questions"):
+        load("gaia", data_path=".", level=2)

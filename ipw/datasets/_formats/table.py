@@ -1,0 +1,48 @@
+"""Turn a grid of cells into records: find the header, and leave out titles and empty rows."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ipw.datasets._formats.row import Records, key_of
+from ipw.errors import UsageError
+
+# How many rows may stand above the header.
+HEAD_ROWS = 50
+
+Grid = Iterable[tuple[str, Sequence[Any]]]
+
+
+def filled(cells: Sequence[Any]) -> int:
+    """How many cells are not blank."""
+    return sum(not isinstance(cell, str) or bool(cell.strip()) for cell in cells)
+
+
+def find_header(head: Grid, columns: frozenset[str]) -> tuple[tuple[int, int], int]:
+    """The best claim to be the header (how many of `columns` a row names, then its width), and that row's index."""
+    best, index = (0, 0), 0
+    for at, (_, cells) in enumerate(head):
+        named = len({key_of(cell) for cell in cells if isinstance(cell, str)} & columns)
+        claim = (named, filled(cells))
+        # Of rows that name equally many, a later one wins only against a title.
+        if named > best[0] or (named == best[0] and best[1] < 2 and claim > best):
+            best, index = claim, at
+    return best, index
+
+
+def records(path: Path, grid: Grid, header: Sequence[Any], columns: frozenset[str]) -> Records:
+    """The rows of `grid`, which starts below `header`."""
+    names = [str(cell).strip() for cell in header]
+    if twice := next((name for name in names if key_of(name) in columns and names.count(name) > 1), None):
+        raise UsageError(f"{path} has two columns named {twice!r}. Rename one.")
+    at = {name: names.index(name) for name in names}
+    needed = max((index + 1 for name, index in at.items() if key_of(name) in columns), default=0)
+    for place, cells in grid:
+        if not filled(cells) or cells == header:
+            continue
+        if len(cells) < needed or filled(cells[len(names) :]):
+            raise UsageError(
+                f"{path}, {place} has {len(cells)} cell(s), but the header has {len(names)}.\n"
+                "Put quotes around a cell that holds the separator or a line break, and give every column a cell."
+            )
+        yield place, {name: cells[index] for name, index in at.items() if index < len(cells)}

@@ -1,0 +1,97 @@
+"""Excel workbooks."""
+
+import contextlib
+import functools
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ipw._names import suggestion
+from ipw.datasets._formats import table
+from ipw.datasets._formats.row import Records, Unreadable, text_of
+from ipw.errors import UsageError
+
+_MOST_UNPACKED_BYTES = 500_000_000
+
+
+def read(path: Path, sheet: str | None, columns: frozenset[str]) -> Records:
+    """The rows of `sheet`, or of the one sheet that has a header."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def book(results: bool) -> Any:
+            import openpyxl
+
+            with warnings.catch_warnings(action="ignore"):
+                # Given a stream, openpyxl does not judge the file by its name.
+                return openpyxl.load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
+
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+                    raise UsageError(f"{path} unpacks to more than 500 MB, the limit. Save it as CSV.")
+            yield from _records(path, book, sheet, columns)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(f"{path} is no whole xlsx workbook ({error!s:.100}). Save it as xlsx or CSV.") from error
+
+
+def _records(path: Path, book: Callable[[bool], Any], sheet: str | None, columns: frozenset[str]) -> Records:
+    sheets = {each.title: each.sheet_state for each in book(False).worksheets}
+    if sheet and sheet not in sheets:
+        raise UsageError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
+    names = [sheet] if sheet else [name for name, state in sheets.items() if state == "visible"]
+    heads = {name: list(itertools.islice(_grid(book, name), table.HEAD_ROWS)) for name in names}
+    headers = {name: table.find_header(head, columns) for name, head in heads.items() if head}
+    if not headers:
+        return
+    chosen = max(headers, key=lambda name: headers[name][0])
+    (named, _), index = headers[chosen]
+    if len(rivals := [name for name, ((count, _), _) in headers.items() if count >= max(min(named, 2), 1)]) > 1:
+        raise UsageError(f"{path} has questions on several sheets: {', '.join(rivals)}. Name one with --sheet.")
+    header = heads[chosen][index][1]
+    # A sheet leaves out the empty cells that end a row, and a note beside the table belongs to no column.
+    rows = itertools.islice(_grid(book, chosen), index + 1, None)
+    grid = ((place, (cells + [""] * len(header))[: len(header)]) for place, cells in rows)
+    yield from table.records(path, grid, header, columns)
+
+
+def _grid(book: Callable[[bool], Any], name: str) -> Iterator[tuple[str, list[Any]]]:
+    """The rows that are not empty. openpyxl gives formulas or their results, so a sheet with any is read twice."""
+    results = None
+    for number, row in enumerate(_rows(book(False)[name]), 1):
+        cells = [_shown(cell) for cell in row]
+        if formulas := [index for index, cell in enumerate(row) if cell.data_type == "f"]:
+            results = results or enumerate(_rows(book(True)[name]), 1)
+            computed = next(same for at, same in results if at == number)
+            for index in formulas:
+                known = computed[index].value is not None or computed[index].data_type in ("s", "str")
+                unknown = Unreadable("is a formula with no stored result. Open and save the file in a spreadsheet.")
+                cells[index] = _shown(computed[index]) if known else unknown
+        if table.filled(cells):
+            yield f"row {number}", cells
+
+
+def _rows(sheet: Any) -> Iterator[Any]:
+    # Some programs write a wrong size, at which openpyxl would stop.
+    sheet.reset_dimensions()
+    return sheet.iter_rows()
+
+
+def _shown(cell: Any) -> str | Unreadable:
+    value = cell.value
+    if cell.data_type == "e":
+        return Unreadable(f"shows the error {value}. Correct it.")
+    if isinstance(value, str):
+        return value.replace("_x000D_", "").replace("\r\n", "\n")
+    if cell.data_type == "n" and value is not None:
+        if re.fullmatch("00+", cell.number_format) and value == int(value):
+            return text_of(value).zfill(len(cell.number_format))
+        if re.fullmatch("[0#.,]+%", cell.number_format):
+            return text_of(value * 100.0) + "%"
+    return text_of(value)
