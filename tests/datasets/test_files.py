@@ -96,6 +96,8 @@ def test_typed_parquet_cells_read_as_they_were_written():
         ("q.txt", '\ufeff"Hi", who; me?\r\n\r\n[1] or 2\r\n'),
         ("q.txt", 'Questions:\n"Hi", who; me?\n[1] or 2'),
         ("q.csv", 'question\n"""Hi"", who; me?"\n[1] or 2'),
+        ("q.csv", 'Questions\nprompt\n"""Hi"", who; me?"\n[1] or 2'),
+        ("q.json", json.dumps({"questions": ['"Hi", who; me?', "[1] or 2"]})),
         ("q.json", json.dumps(['"Hi", who; me?', "[1] or 2"])),
     ],
 )
@@ -167,6 +169,8 @@ def test_spellings_of_a_category_are_one():
     [
         ("q.csv", "id,prompt_txt,gold\n1,a,b\n", {}, r"found: id, prompt_txt, gold\).\n.*--question-column"),
         ("q.csv", "Who?,Me\nWhat?,It\n", {}, "needs a row of column names"),
+        ("q.csv", "Frage,Wahl\nWer?,A\n", {}, "found: Frage, Wahl"),
+        ("q.jsonl", '{"frage": "Wer?", "wahl": [{"text": "Du"}]}\n' * 2, {}, "found: frage, wahl"),
         ("q.csv", "question,prompt\na,b\n", {}, r"question, prompt.\n.*--question-column"),
         ("q.csv", "question,answer,expected\na,b,c\n", {}, "--answer-column"),
         ("q.csv", "question,answer,answer\na,b,c\n", {}, "two columns named 'answer'"),

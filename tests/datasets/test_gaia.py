@@ -42,9 +42,10 @@ def test_gpt_4o_on_gaia_from_the_hub(command, server, hub, tmp_path):
     assert not any(b"for-a-test" in path.read_bytes() or b"hf_for" in path.read_bytes() for path in folder.iterdir())
 
 
-def test_without_access_the_message_names_the_terms_and_the_token(command, hub, tmp_path):
+def test_without_access_the_message_names_the_terms_and_the_token(main, hub, monkeypatch, tmp_path):
     hub.token = "hf_for_a_test"
-    ended = command("run", "--dataset", "gaia", env=hub.env)
+    hub.serve_this_process(monkeypatch)
+    ended = main("run", "--dataset", "gaia")
     assert ended.returncode == 2
     assert "datasets/gaia-benchmark/GAIA" in ended.stderr and "HF_TOKEN" in ended.stderr
     assert len(ended.stderr.splitlines()) == 2 and not (tmp_path / "results").exists()

@@ -35,16 +35,21 @@ _DECODER = json.JSONDecoder(
 def read(path: Path, encoding: str | None, columns: frozenset[str]) -> Records:
     """Objects or strings: one after another, in an array, or in an object's one list."""
     with text.opened(path, encoding) as stream:
-        for place, value in _Values(path, stream):
-            wrapper = isinstance(value, dict) and not any(
-                key_of(name) in columns and not isinstance(cell, list) for name, cell in value.items()
-            )
-            lists = [cell for cell in value.values() if isinstance(cell, list)] if wrapper else []
-            if len(lists) == 1:
-                for number, item in enumerate(lists[0], 1):
-                    yield _record(path, f"item {number}", item)
+        values = _Values(path, stream)
+        for place, value in values:
+            if isinstance(value, dict) and values.was_whole_file() and (items := _wrapped(value, columns)):
+                yield from (_record(path, f"item {number}", item) for number, item in enumerate(items, 1))
             elif value not in ({}, "", None):
                 yield _record(path, place, value)
+
+
+def _wrapped(value: dict[str, Any], columns: frozenset[str]) -> list[Any] | None:
+    """The rows in something like {"version": 1, "questions": [...]}, unless `value` is a row itself."""
+    lists = {name: cell for name, cell in value.items() if isinstance(cell, list)}
+    if len(lists) != 1 or any(key_of(name) in columns - {"id"} for name in value.keys() - lists):
+        return None
+    ((name, items),) = lists.items()
+    return items if key_of(name) in columns or all(isinstance(item, dict) for item in items) else None
 
 
 def _record(path: Path, place: str, value: Any) -> tuple[str, dict[str, Any]]:
@@ -58,15 +63,14 @@ class _Values:
 
     def __init__(self, path: Path, stream: TextIO) -> None:
         self._path, self._stream = path, stream
-        self._window, self._at, self._line = "", 0, 1
+        self._window, self._at, self._line, self._count = "", 0, 1, 0
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         if in_array := self._peek() == "[":
             self._move(self._at + 1)
-        number = 0
         while (first := self._peek()) and not (in_array and first == "]"):
-            number += 1
-            place = f"line {self._line}" + f", item {number}" * in_array
+            self._count += 1
+            place = f"line {self._line}" + f", item {self._count}" * in_array
             if first not in '{["n':
                 raise self._broken(self._at, "Expecting an object")
             yield place, self._value()
@@ -74,6 +78,10 @@ class _Values:
             self._move(self._at + len(first))
             if not first or self._peek():
                 raise self._broken(self._at, "More follows the array" if first else "The array never ends")
+
+    def was_whole_file(self) -> bool:
+        """Whether the value just given is all that the file holds."""
+        return self._count == 1 and not self._peek()
 
     def _peek(self) -> str:
         """The first character of what comes next, or nothing at the end of the file."""

@@ -22,10 +22,12 @@ def find_header(head: Grid, columns: frozenset[str]) -> tuple[tuple[int, int], i
     """The best claim to be the header (how many of `columns` a row names, then its width), and that row's index."""
     best, index = (0, 0), 0
     for at, (_, cells) in enumerate(head):
-        named = len({key_of(cell) for cell in cells if isinstance(cell, str)} & columns)
-        claim = (named, filled(cells))
+        names = {key_of(cell) for cell in cells if isinstance(cell, str)} & columns
+        # An "A" with no other name beside it is far more often an answer than a header.
+        claim = (len(names - {"a"}) and len(names), filled(cells))
         # Of rows that name equally many, a later one wins only against a title.
-        if named > best[0] or (named == best[0] and best[1] < 2 and claim > best):
+        below_title = best[1] < 2 and (claim > best or (claim == best == (1, 1) and at == 1))
+        if claim[0] > best[0] or below_title:
             best, index = claim, at
     return best, index
 
