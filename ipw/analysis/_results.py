@@ -1,7 +1,7 @@
 """A run's results, derived from its recorded files alone."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ import pandas as pd
 
 from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
-from ipw.analysis._summary import summarize
-from ipw.analysis._tables import tables
+from ipw.analysis._summary import carbon, summarize
+from ipw.analysis._tables import latest_verdicts, tables
 from ipw.store._folder import RunFolder
 
 
@@ -32,5 +32,13 @@ def load(folder: str | os.PathLike[str]) -> Results:
     recordings = read_journal(run)
     energy = energy_of(run, recordings)
     queries, spans = tables(run, [attempt for recording in recordings for attempt in recording.attempts], energy)
-    summary = summarize(run.record, recordings, queries, spans, energy)
+    scorers = sorted({verdict["scorer"] for verdict in latest_verdicts(run).values()}) or [run.record["scorer"]]
+    summary = summarize(run.record, recordings, queries, spans, energy, " and ".join(scorers))
     return Results(run.path, queries, spans, summary, run.record, recordings)
+
+
+def with_carbon(results: Results, grams_per_kwh: float | None) -> Results:
+    """`results` with grams of CO2e in its summary, if an intensity is given."""
+    if grams_per_kwh is None:
+        return results
+    return replace(results, summary=results.summary | carbon(results.summary, grams_per_kwh))

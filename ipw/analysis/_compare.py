@@ -1,0 +1,207 @@
+"""Which of several runs is cheaper, and which is more accurate, as far as their data can tell."""
+
+import dataclasses
+import itertools
+import math
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ipw.analysis._figures import listed
+from ipw.analysis._intervals import ALPHA
+from ipw.analysis._likeness import (
+    KINDS,
+    basis_of,
+    common_basis,
+    devices_of,
+    differing_settings,
+    energy_group,
+    labels_of,
+    model_kind,
+)
+from ipw.analysis._metrics import accuracy, costs, why_no_dollars, why_no_joules
+from ipw.analysis._paired import DRIFT_FLOORS, Drift, pass_variance
+from ipw.analysis._pairs import Side, pair
+from ipw.analysis._results import Results, load
+from ipw.analysis._rows import Rows, numbers
+from ipw.analysis._summary import plain
+from ipw.errors import UsageError
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`rows` has each run's own figures, in the order given; `pairs` has every pair's, on their shared questions.
+
+    `settings` maps whatever differs to each run's value. `notes` are the caveats.
+    """
+
+    by: str
+    rows: list[dict[str, Any]] = field(repr=False)
+    pairs: list[dict[str, Any]] = field(repr=False)
+    settings: dict[str, list[Any]] = field(repr=False)
+    notes: list[str] = field(repr=False)
+    runs: list[Results] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `ipw compare --json` prints."""
+        return {"by": self.by, "runs": self.rows, "pairs": self.pairs, "settings": self.settings, "notes": self.notes}
+
+
+def compare(
+    runs: Sequence[Results | str | os.PathLike[str]],
+    *,
+    labels: Sequence[str] | None = None,
+    by: Literal["joules", "dollars"] = "joules",
+    basis: Sequence[str] | None = None,
+    drift_floor: float | None = None,
+) -> Comparison:
+    """Compare runs, or their folders, in pairs on the questions that they share.
+
+    `basis` limits the joules to kinds of device, such as `["gpu"]`. `drift_floor` is the standard deviation of a
+    run's energy between sittings, as a share, where you have measured your own. Whatever cannot be compared is said
+    in the result, and raises nothing.
+    """
+    if isinstance(runs, str | os.PathLike) or not runs:
+        raise UsageError("compare needs a list of runs or of their folders.")
+    kinds = [basis] if isinstance(basis, str) else list(dict.fromkeys(basis or ()))
+    if by not in ("joules", "dollars"):
+        raise UsageError(f"Cannot compare by {by!r}. Choose joules or dollars.")
+    if unknown := set(kinds) - set(KINDS):
+        raise UsageError(f"{unknown.pop()!r} is no kind of device. Make --basis from gpu, cpu and dram.")
+    if drift_floor is not None and not 0 <= drift_floor < 1:
+        raise UsageError("--drift-floor is a share from 0 to below 1. For 2%, give 0.02.")
+    if labels is not None and not len(set(labels)) == len(labels) == len(runs):
+        raise UsageError(f"Give each of the {len(runs)} runs a label of its own, or give none.")
+    loaded = [run if isinstance(run, Results) else load(run) for run in runs]
+    settings = differing_settings(loaded)
+    labels = labels or labels_of(loaded, settings)
+    made = [_side(run, label, by, kinds, drift_floor) for run, label in zip(loaded, labels, strict=True)]
+    sides, rows = [side for side, _ in made], [row for _, row in made]
+    couples = list(itertools.combinations(sides, 2))
+    pairs = plain([pair(a, b, by, ALPHA / len(couples)) for a, b in couples])
+    notes = [*_refusals(loaded, sides, by, kinds), *_caveats(loaded, sides, pairs, settings, by)]
+    return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
+
+
+def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, dict[str, Any]]:
+    queries, scope, rows = run.queries, run.summary["energy_scope"], Rows.of(run.queries)
+    if kinds:
+        rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
+    group: tuple[str, ...] = ()
+    if by == "dollars":
+        reason, drift = why_no_dollars(rows), Drift(0.0)
+    else:
+        lacking = [kind.upper() for kind in kinds if not devices_of(run, [kind])]
+        reason = f"It metered no {listed(lacking)}." if lacking else why_no_joules(rows, scope)
+        group, drift = energy_group(run, kinds or KINDS), _drift(run, rows, kinds or KINDS, floor)
+    columns = pd.DataFrame({"cost": getattr(rows, by), "correct": rows.correct}, index=queries.index)
+    questions = columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
+    per_query, per_correct = costs(rows, by, scope)
+    row = {
+        "label": label,
+        "path": str(run.path),
+        **{key: run.summary[key] for key in ("run_id", "agent", "model", "dataset", "questions", "queries")},
+        "basis": "client only" if scope == "client" else basis_of(run, kinds or KINDS),
+        "accuracy": accuracy(rows),
+        "cost_per_query": per_query,
+        "cost_per_correct": per_correct,
+        "not_ranked_because": reason,
+        "warnings": run.summary["warnings"],
+    }
+    return Side(label, questions, drift, None if reason else group, reason), row
+
+
+def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) -> Drift:
+    if floor is None:
+        estimated = any(device["source"] == "estimate" for device in devices_of(run, kinds))
+        floor = DRIFT_FLOORS["estimated" if estimated else "measured"]
+        # A run whose own halves disagree has shown that its machine moves by more than that.
+        floor = max(floor, abs(math.log1p(run.summary["drift_over_run"] or 0)) / math.sqrt(2))
+    grid = rows.whole_passes(rows.joules)
+    passes = max(grid.shape[1], 1)
+    # A pass belongs to the recording in which it began.
+    began = {
+        attempt.entry["repeat"]: number
+        for number, recording in reversed(list(enumerate(run._recordings)))
+        for attempt in recording.attempts
+        if attempt.counts
+    }
+    return Drift(floor, passes, min(len(set(began.values())) or 1, passes), pass_variance(grid))
+
+
+def _ranked(rows: list[dict[str, Any]], sides: list[Side], pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A run's rank is one more than the number that are shown to be cheaper, so runs not told apart share a rank."""
+    ranks: dict[str, int] = {}
+    beaten = set()
+    for found in pairs:
+        if not (ratio := found["cost_per_correct"]):
+            continue
+        a, b = found["a"], found["b"]
+        ranks[a] = ranks.get(a, 1) + (ratio["differs"] and ratio["low"] < 1)
+        ranks[b] = ranks.get(b, 1) + (ratio["differs"] and ratio["low"] > 1)
+        gains = found["accuracy"]["value"], 1 - found["cost_per_query"]["value"]
+        beaten |= {a} if min(gains) >= 0 < max(gains) else {b} if max(gains) <= 0 > min(gains) else set()
+    groups = list(dict.fromkeys(side.group for side in sides if side.group is not None))
+    return [
+        row
+        | {
+            "group": None if side.group is None else groups.index(side.group) + 1,
+            "rank": ranks.get(side.label),
+            "frontier": side.label not in beaten if side.label in ranks else None,
+        }
+        for row, side in zip(rows, sides, strict=True)
+    ]
+
+
+def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str]) -> Iterator[str]:
+    for reason in dict.fromkeys(side.reason for side in sides if side.reason):
+        yield f"Not ranked by {by}: {listed([side.label for side in sides if side.reason == reason])}. {reason}"
+    if by == "dollars":
+        return
+    if any(side.reason for side in sides) and all(run.summary["totals"]["cost_usd"] is not None for run in runs):
+        yield "Every run has a price: --by dollars ranks them by dollars per correct answer."
+    ranked = [(run, side) for run, side in zip(runs, sides, strict=True) if side.group is not None]
+    groups = {side.group: [other.label for _, other in ranked if other.group == side.group] for _, side in ranked}
+    if len(groups) > 1:
+        if len({group[0] for group in groups if group}) == 1:
+            cause = f"estimates from different machines ({'; '.join(map(listed, groups.values()))})"
+        else:
+            bases = (f"{listed(labels)}: {group[0]}" for group, labels in groups.items() if group)
+            cause = f"unlike bases, nor estimates across machines ({'; '.join(bases)})"
+        common = common_basis([run for run, _ in ranked])
+        offer = f"They have a common basis: add --basis {','.join(common)}." if common else "They have no common basis."
+        yield f"Joules are not ranked across {cause}. {offer}"
+    if kinds and (blind := [side.label for run, side in ranked if model_kind(run) not in kinds]):
+        yield f"This basis leaves out the device that runs the model of {listed(blind)}."
+
+
+def _caveats(
+    runs: list[Results], sides: list[Side], pairs: list[dict[str, Any]], settings: dict[str, list[Any]], by: str
+) -> Iterator[str]:
+    if any(0 < found["questions"] < max(len(side.questions) for side in sides) for found in pairs):
+        yield "The runs' questions differ. Each pair is compared on those it shares; the table shows whole runs."
+    if unfinished := [side.label for run, side in zip(runs, sides, strict=True) if not run.summary["finished"]]:
+        yield f"Unfinished: {listed(unfinished)}. ipw resume completes a run."
+    if "scorer" in settings:
+        yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
+    if len({run.summary["run_id"] for run in runs}) < len(runs):
+        yield "One run is here more than once."
+    for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True):
+        if (found["cost_per_query"] or {}).get("differs") and all(own[a] == own[b] for own in settings.values()):
+            yield (
+                f"{found['a']} and {found['b']} have the same settings, so their gap comes from elsewhere, "
+                "such as other work on the machine. Trust no gap here that is not larger."
+            )
+    if by == "joules" and (allowed := [found["drift_allowed"] for found in pairs if found["cost_per_query"]]):
+        if any("estimated" in side.group[0] for side in sides if side.group):
+            yield "These joules are estimated, wholly or in part, and hold only for ranking runs on one machine."
+        single = all(side.drift.passes == 1 for side in sides)
+        source = "a floor, as there are no --repeats" if single else "the spread between passes, or a floor if larger"
+        if max(allowed):
+            yield f"The ratios allow for drift of up to {max(allowed):.0%} between two runs ({source})."
+    if len(pairs) > 1:
+        yield f"Each pair's intervals are widened so that all {len(pairs)} pairs hold together at 95% (Bonferroni)."

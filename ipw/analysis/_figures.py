@@ -1,0 +1,41 @@
+"""Numbers in words, with no more digits than they deserve."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """`digits` significant digits, or every digit before the point, and never an exponent."""
+    if value is None or not math.isfinite(value):
+        return "unknown"
+    if not value:
+        return "0"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(float(f'{value:.{digits}g}')))), 0)}f}"
+
+
+def percent(value: float | None) -> str:
+    """A share. What is nearly none or nearly all keeps a decimal."""
+    if value is None:
+        return "unknown"
+    return f"{value:.1%}" if 0 < value < 0.1 or 0.99 < value < 1 else f"{value:.0%}"
+
+
+def dollars(value: float | None) -> str:
+    """US dollars."""
+    return "unknown" if value is None else f"${figure(value)}"
+
+
+def with_interval(metric: dict[str, Any], unit: str = "", word: Callable[[float], str] = figure) -> str:
+    """Such as `8.31 J (7.02 to 9.90)`."""
+    value, low, high = metric["value"], metric["low"], metric["high"]
+    if value is None:
+        return f"more than {word(low)}{unit}" if low else "unknown"
+    if high is None:
+        return f"{word(value)}{unit} ({f'{word(low)} or more' if low else 'no interval'})"
+    return f"{word(value)}{unit} ({word(low)} to {word(high)})"
+
+
+def listed(words: list[str]) -> str:
+    """`a, b and c`."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,88 @@
+"""In what two runs are alike: their settings, their machine, and the devices that their joules sum."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ipw.analysis._figures import listed
+from ipw.analysis._results import Results
+
+KINDS = ("gpu", "cpu", "dram")
+_WITHOUT_EFFECT = {"output_dir", "verbose", "store_trace"}
+
+
+def machine_of(record: dict[str, Any]) -> str:
+    """Tells machines apart without naming them. A shareable copy stores it in place of the host's name."""
+    hardware = record["hardware"]
+    known = json.dumps([hardware.get(key) for key in ("host", "cpu", "logical_cpus")])
+    return hardware.get("machine") or hashlib.sha256(known.encode()).hexdigest()[:8]
+
+
+def devices_of(run: Results, kinds: Sequence[str] = KINDS) -> list[dict[str, Any]]:
+    """The devices of these kinds that the run's joules sum."""
+    return [device for device in run.summary["energy_basis"] if device["kind"] in kinds]
+
+
+def basis_of(run: Results, kinds: Sequence[str] = KINDS) -> str:
+    """Such as `measured GPU and estimated CPU`. Two runs' joules mean the same only if this is equal."""
+    parts = {(KINDS.index(device["kind"]), device["source"] == "estimate") for device in devices_of(run, kinds)}
+    return listed([f"{'estimated' if guess else 'measured'} {KINDS[kind].upper()}" for kind, guess in sorted(parts)])
+
+
+def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
+    """Equal for runs whose joules may be ranked. An estimate holds on its own machine only."""
+    estimates = sorted(device["name"] for device in devices_of(run, kinds) if device["source"] == "estimate")
+    return (basis_of(run, kinds), *([machine_of(run.record), *estimates] if estimates else []))
+
+
+def model_kind(run: Results) -> str:
+    """The kind of device that the ledger takes to run the model."""
+    return "gpu" if devices_of(run, ["gpu"]) else "cpu"
+
+
+def common_basis(runs: Sequence[Results]) -> list[str]:
+    """The kinds that all the runs meter alike, provided that those include whatever runs each model."""
+    kinds = [k for k in KINDS if devices_of(runs[0], [k]) and len({energy_group(run, [k]) for run in runs}) == 1]
+    return kinds if all(model_kind(run) in kinds for run in runs) else []
+
+
+def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
+    """Each run's value of every setting or fact in which they differ. What a run does not hold is no difference."""
+    held = [_settings(run) for run in runs]
+    names = dict.fromkeys(name for own in held for name in own)
+    return {
+        name: [own.get(name, "(not recorded)") for own in held]
+        for name in names
+        if len({json.dumps(own[name], sort_keys=True) for own in held if name in own}) > 1
+    }
+
+
+def labels_of(runs: Sequence[Results], settings: dict[str, list[Any]]) -> list[str]:
+    """Short names that tell the runs apart by what differs, and else by their place."""
+    labels = [run.record["agent"] for run in runs]
+    if "model" in settings:
+        labels = [f"{run.record['agent']}, " * ("agent" in settings) + run.record["model"] for run in runs]
+    for name, values in settings.items():
+        longer = [f"{label}, {name}={value}" for label, value in zip(labels, values, strict=True)]
+        if len(set(longer)) > len(set(labels)) and max(map(len, longer)) <= 60:
+            labels = longer
+    counts = Counter(labels)
+    return [f"{label} #{place}" if counts[label] > 1 else label for place, label in enumerate(labels, 1)]
+
+
+def _settings(run: Results) -> dict[str, Any]:
+    record, facts = run.record, run.record.get("agent_facts") or {}
+    settings = {name: value for name, value in record["config"].items() if name not in _WITHOUT_EFFECT}
+    # What was resolved says more than what was asked for.
+    settings |= {key: run.summary[key] for key in ("agent", "model", "dataset", "scorer", "energy_scope")}
+    settings |= {
+        "tools": [tool["name"] for tool in facts.get("tools", ())],
+        "tool_protocol": facts.get("tool_protocol"),
+        "machine": f"{record['hardware'].get('cpu')} ({machine_of(record)})",
+        "devices": [device["name"] for device in devices_of(run)],
+    }
+    for group in ("server", "versions"):
+        settings |= {f"{group}.{name}": value for name, value in (record.get(group) or {}).items()}
+    return settings

@@ -1,0 +1,106 @@
+"""Intervals for two runs on the same questions. Each array has one entry for each question, its mean over repeats."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipw.analysis._intervals import ALPHA, critical
+
+# The standard deviation of a whole run's energy from one sitting to the next, as a share, that is assumed at least.
+DRIFT_FLOORS = {"measured": 0.03, "estimated": 0.05}
+# The normal quantile for finding a difference four times in five.
+_POWER = 0.8416
+
+
+@dataclass(frozen=True, slots=True)
+class Contrast:
+    """A ratio or a difference. Where it cannot tell, `questions_needed` would; None if no number would."""
+
+    value: float
+    low: float
+    high: float
+    differs: bool
+    questions_needed: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """What is known of how one run's energy moves as a whole, which pairing does not remove."""
+
+    floor: float
+    passes: int = 1
+    # Separate recordings. Passes made back to back share their conditions, so they do not average the floor down.
+    sittings: int = 1
+    pass_variance: float = 0.0
+
+
+def pass_variance(costs: np.ndarray) -> float:
+    """The relative variance between the columns of questions x passes, beyond what single queries' noise explains."""
+    questions, passes = costs.shape
+    if min(questions, passes) < 2 or not costs.sum():
+        return 0.0
+    relative = costs / costs.mean()
+    rest = relative - relative.mean(axis=1, keepdims=True) * relative.mean(axis=0)
+    noise = (rest**2).sum() / ((questions - 1) * (passes - 1)) / questions
+    return max(float(relative.mean(axis=0).var(ddof=1) - noise), 0.0)
+
+
+def drift_reach(a: Drift, b: Drift, alpha: float = ALPHA) -> float:
+    """How far drift alone may move the logarithm of two runs' ratio: by their passes' spread, or by the floor."""
+    reach = critical(alpha=alpha) * math.sqrt(a.floor**2 / a.sittings + b.floor**2 / b.sittings)
+    if freedom := a.passes + b.passes - 2:
+        pooled = ((a.passes - 1) * a.pass_variance + (b.passes - 1) * b.pass_variance) / freedom
+        reach = max(reach, critical(freedom, alpha) * math.sqrt(pooled / a.passes + pooled / b.passes))
+    return reach
+
+
+def cost_ratio(
+    costs: tuple[np.ndarray, np.ndarray],
+    correct: tuple[np.ndarray, np.ndarray] | None,
+    drift: float = 0.0,
+    alpha: float = ALPHA,
+) -> Contrast:
+    """The second run's cost for each correct answer over the first's; without `correct`, for each query.
+
+    Both runs must have a cost, and one of them a correct answer. `drift` comes from `drift_reach`.
+    """
+    questions = len(costs[0])
+    value = centre = float(costs[1].sum() / costs[0].sum())
+    pull = costs[1] / costs[1].sum() - costs[0] / costs[0].sum()
+    if correct:
+        first, second = _with_one_win_each(*correct)
+        pull = np.r_[pull, 0, 0] + first / first.sum() - second / second.sum()
+        centre *= first.sum() / second.sum()
+        value *= float(correct[0].sum() / correct[1].sum()) if correct[1].any() else math.inf
+    sampling = critical(questions - 1, alpha) * math.sqrt(pull @ pull * questions / (questions - 1))
+    reach = math.exp(min(math.hypot(sampling, drift), 700))
+    low, high = min(value, centre) / reach, max(value, centre) * reach
+    gap = abs(math.log(value if 0 < value < math.inf else centre))
+    differs = not low <= 1 <= high
+    return Contrast(value, low, high, differs, None if differs else _needed(gap, pull, drift, alpha))
+
+
+def accuracy_difference(correct: tuple[np.ndarray, np.ndarray], alpha: float = ALPHA) -> Contrast:
+    """The second run's accuracy less the first's (Bonett and Price's adjusted interval, with Student's t)."""
+    value = float((correct[1] - correct[0]).mean())
+    first, second = _with_one_win_each(*correct)
+    gains = second - first
+    pull = (gains - gains.mean()) / len(gains)
+    reach = critical(len(gains) - 1, alpha) * math.sqrt(pull @ pull)
+    low, high = max(min(gains.mean() - reach, value), -1.0), min(max(gains.mean() + reach, value), 1.0)
+    differs = not low <= 0 <= high
+    return Contrast(value, low, high, differs, None if differs else _needed(abs(value), pull, 0.0, alpha))
+
+
+def _with_one_win_each(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two runs that agree on every question so far would otherwise seem certain to agree on all."""
+    return np.r_[first, 1, 0], np.r_[second, 0, 1]
+
+
+def _needed(gap: float, pull: np.ndarray, drift: float, alpha: float) -> int | None:
+    z = critical(alpha=alpha)
+    room = (gap / (z + _POWER)) ** 2 - (drift / z) ** 2
+    if room < 1e-12:
+        return None
+    return int(float(f"{max(pull @ pull / room, 1.5) * len(pull):.2g}"))

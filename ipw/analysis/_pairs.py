@@ -1,0 +1,97 @@
+"""Two runs side by side on the questions that they share, in numbers and in sentences."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ipw.analysis._figures import figure
+from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    """One run. `questions` is indexed by id and hash, and holds each one's mean `cost` and `correct`."""
+
+    label: str
+    questions: pd.DataFrame
+    drift: Drift
+    # Costs are compared inside a group only. None, with a reason, where they are compared with nothing.
+    group: tuple[str, ...] | None
+    reason: str | None
+
+
+def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
+    """`b` against `a`. A contrast that cannot be made is None, and `sentences` says why."""
+    shared = a.questions.add_suffix("_a").join(b.questions.add_suffix("_b"), how="inner")
+    scored = shared.dropna(subset=["correct_a", "correct_b"])
+    found: dict[str, Contrast] = {}
+    sentences, drift = [], drift_reach(a.drift, b.drift, alpha)
+    if len(shared) < 2:
+        count = "only one question" if len(shared) else "no questions"
+        sentences.append(f"{a.label} and {b.label} share {count}. Run both with the same --dataset and --seed.")
+    elif a.group is None or a.group != b.group:
+        sentences.append(f"The {unit} of {a.label} and {b.label} cannot be ranked against each other.")
+    elif not all(costs.any() for costs in _both(scored if len(scored) > 1 else shared, "cost")):
+        sentences.append(f"{a.label} or {b.label} took no {unit} on the questions that they share.")
+    else:
+        found["cost_per_query"] = cost_ratio(_both(shared, "cost"), None, drift, alpha)
+        any_correct = [len(scored) > 1 and correct.any() for correct in _both(scored, "correct")]
+        if any(any_correct):
+            found["cost_per_correct"] = cost_ratio(_both(scored, "cost"), _both(scored, "correct"), drift, alpha)
+            sentences.append(_cost(a.label, b.label, f"{unit} per correct answer", found["cost_per_correct"]))
+        else:
+            sentences.append(f"{a.label} and {b.label} share no question that is scored in both and right in either.")
+        if not all(any_correct):
+            sentences.append(_cost(a.label, b.label, f"{unit} per query", found["cost_per_query"]))
+    if len(scored) > 1:
+        found["accuracy"] = accuracy_difference(_both(scored, "correct"), alpha)
+        sentences.append(_accuracy(a.label, b.label, found["accuracy"]))
+    names = ("cost_per_correct", "cost_per_query", "accuracy")
+    return {
+        "a": a.label,
+        "b": b.label,
+        "questions": len(shared),
+        **{name: asdict(found[name]) if name in found else None for name in names},
+        "drift_allowed": math.expm1(min(drift, 700)) if "cost_per_query" in found else None,
+        "sentences": sentences,
+    }
+
+
+def _both(shared: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
+    return shared[f"{name}_a"].to_numpy(), shared[f"{name}_b"].to_numpy()
+
+
+def _cost(a: str, b: str, what: str, ratio: Contrast) -> str:
+    if ratio.value == 0:
+        return _cost(b, a, what, Contrast(math.inf, 1 / ratio.high, math.inf, ratio.differs, ratio.questions_needed))
+    # An end must not round to 1 if that would contradict the verdict.
+    ends = (ratio.value, ratio.low, ratio.high)
+    digits = next((n for n in (2, 3) if all(end == 1 or float(f"{end:.{n}g}") != 1 for end in ends[1:])), 4)
+    value, low, high = (figure(end, digits) for end in ends)
+    if ratio.value == math.inf:
+        said = f"{b} has no correct answer, and takes at least {low}x the {what} of {a}."
+    else:
+        said = f"{b} takes {value}x the {what} of {a} ({low} to {high})."
+    if ratio.differs:
+        return said
+    otherwise = "A gap this small is within drift: more questions would not settle it, but more passes may."
+    return f"Cannot tell: {said} {_needed(ratio) or otherwise}"
+
+
+def _accuracy(a: str, b: str, gain: Contrast) -> str:
+    sign = -1 if gain.value < 0 else 1
+    digits = 0 if min(abs(gain.low), abs(gain.high)) >= 0.05 and not 0 < abs(gain.value) < 0.01 else 1
+    low, high = (f"{100 * end:.{digits}f}" for end in sorted((sign * gain.low, sign * gain.high)))
+    said = f"{b} is {100 * abs(gain.value):.{digits}f} points {'less' if sign < 0 else 'more'} accurate than {a}"
+    if gain.differs:
+        return f"{said} ({low} to {high})."
+    if abs(gain.value) < 1e-9:
+        return f"Cannot tell: {b} scores the same as {a} ({low} to {high} points)."
+    return f"Cannot tell: {said} ({low} to {high}). {_needed(gain)}".strip()
+
+
+def _needed(contrast: Contrast) -> str:
+    return f"About {contrast.questions_needed:,} questions would tell." if contrast.questions_needed else ""
