@@ -1,13 +1,37 @@
-"""Write a run's derived files."""
+"""Write a run's derived files, and a comparison's page."""
 
-from ipw.analysis._results import Results, load
-from ipw.store._folder import RunFolder
+import os
+from pathlib import Path
+
+from ipw.analysis._compare import Comparison
+from ipw.analysis._results import Results, load, with_carbon
+from ipw.errors import UsageError
+from ipw.report._page import comparison_page, run_page
+from ipw.store._folder import RunFolder, replace_file
 
 
-def rebuild(folder: RunFolder) -> Results:
-    """Derive the tables and the summary again, and write them."""
-    results = load(folder.path)
+def rebuild(folder: RunFolder, grams_per_kwh: float | None = None) -> Results:
+    """Derive the tables, the summary and the page again, and write them."""
+    results = with_carbon(load(folder.path), grams_per_kwh)
     folder.write_table("queries", results.queries)
     folder.write_table("spans", results.spans)
     folder.write_summary(results.summary)
+    folder.write_page(run_page(results))
     return results
+
+
+def write_comparison(comparison: Comparison, path: str | os.PathLike[str]) -> None:
+    """Write the comparison's page to the file `path`."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{path} is no name for a page. Give --output a file name that ends in .html.")
+    write_text(file, comparison_page(comparison))
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a file that the user has named, whole or not at all."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, lambda partial: partial.write_text(text, encoding="utf-8"))
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from error

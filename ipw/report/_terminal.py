@@ -1,45 +1,107 @@
-"""A run's summary in the terminal."""
+"""A run, a query or a comparison in the terminal."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import rich.box
+import rich.table
 from rich.console import Console
-from rich.table import Table
 
 from ipw._text import inert
+from ipw.analysis._compare import Comparison
+from ipw.analysis._figures import figure
 from ipw.analysis._results import Results
+from ipw.report._facts import (
+    OUTCOME_NAMES,
+    Table,
+    breakdown_tables,
+    figures_of,
+    ranking_table,
+    settings_table,
+    title_of,
+    verdicts_of,
+)
 
 
-def print_summary(results: Results) -> None:
+def print_summary(results: Results, *, breakdowns: bool = False) -> None:
     """Print the headline figures, the warnings and the folder's path."""
-    summary, console = results.summary, Console(markup=False, emoji=False, highlight=False)
-    totals, count = summary["totals"], max(summary["queries"], 1)
-
-    def each(name: str, unit: str) -> str:
-        return f"unknown {unit}" if totals[name] is None else f"{totals[name] / count:,.0f} {unit}"
-
-    source = {"mixed": "measured in part, estimated in part"}.get(summary["energy_source"], summary["energy_source"])
-    accuracy = summary["accuracy"]
-    rows = {
-        "Queries": f"{summary['queries']} of {summary['planned']}",
-        "Accuracy": accuracy.get("reason") or f"{accuracy['value']:.0%} ({summary['correct']} of {summary['scored']})",
-        "Joules per correct answer": _joules(summary["joules_per_correct"]),
-        "Joules per query": _joules(summary["joules_per_query"]),
-        "Tokens per query": f"{each('input_tokens', 'in')}, {each('output_tokens', 'out')}",
-        "Seconds per query": f"{results.queries.seconds.sum() / count:.2f}",
-        "Energy": f"{source} ({', '.join(device['name'] for device in summary['energy_basis'])})",
-    }
-    if totals["joules"]:
-        parts = {"model": "lm_joules", "tools": "tool_joules", "overhead": "overhead_joules"}
-        rows["Split"] = ", ".join(f"{label} {totals[name] / totals['joules']:.1%}" for label, name in parts.items())
-    table = Table.grid(padding=(0, 2))
-    for label, value in rows.items():
-        table.add_row(label, inert(value))
-    console.print(inert(f"{summary['agent']} with {summary['model']} on {summary['dataset']}"), style="bold")
-    console.print(table)
-    for warning in summary["warnings"]:
-        console.print(inert(f"Note: {warning}"), style="yellow", soft_wrap=True)
+    summary, console = results.summary, _console()
+    console.print(inert(title_of(summary)), style="bold", soft_wrap=True, end="")
+    console.print("  (95% intervals in brackets)", style="dim")
+    _print_fields(console, figures_of(summary))
+    if breakdowns:
+        for table in breakdown_tables(summary):
+            _print_table(console, table)
+        console.print()
+    _print_notes(console, summary["warnings"])
     console.print(inert(f"Results: {results.path}"), soft_wrap=True)
 
 
-def _joules(metric: dict[str, Any]) -> str:
-    return f"unknown. {metric['reason']}" if metric["value"] is None else f"{metric['value']:,.1f} J"
+def print_comparison(comparison: Comparison) -> None:
+    """Print the verdicts, the ranking, the settings that differ and the caveats."""
+    console = _console()
+    for sentences in verdicts_of(comparison):
+        console.print(inert("\n".join(sentences)), style="bold", soft_wrap=True)
+    _print_table(console, ranking_table(comparison))
+    if comparison.settings:
+        _print_table(console, settings_table(comparison))
+    else:
+        console.print("\nNo recorded setting differs.")
+    console.print()
+    _print_fields(console, {row["label"]: row["path"] for row in comparison.rows})
+    _print_notes(console, comparison.notes)
+
+
+def print_query(story: dict[str, Any]) -> None:
+    """Print one repeat of one query, step by step."""
+    console, source = _console(), story["energy_source"]
+    heading = f"Query {story['query_id']}, repeat {story['repeat']}: {OUTCOME_NAMES[story['outcome']].lower()}"
+    console.print(
+        inert(f"{heading}, {figure(story['joules'])} J ({source}), {figure(story['seconds'])} s"), style="bold"
+    )
+    _print_fields(console, {"Question": story["question"]})
+    for number, step in enumerate(story["steps"], 1):
+        facts = [f"{figure(step['joules'])} J", f"{figure(step['seconds'])} s", step["attribution"]]
+        if step["output_tokens"] is not None:
+            facts.append(f"{step['input_tokens']} tokens in, {step['output_tokens']} out")
+        kind = "model" if step["kind"] == "lm" else step["kind"]
+        console.print(inert(f"{number}. {kind} {step['name']}: {', '.join(filter(None, facts))}"), style="cyan")
+        _print_fields(console, {f"   {key}": step.get(key) for key in ("thought", "input", "observation", "error")})
+    console.print(f"Overhead: {figure(story['overhead_joules'])} J", style="cyan")
+    _print_fields(console, {key.title(): story[key] for key in ("reply", "answer", "expected", "error")})
+
+
+def _console() -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        # A file or a pipe has no edge to wrap at.
+        console.width = 250
+    return console
+
+
+def _print_fields(console: Console, fields: Mapping[str, str | None]) -> None:
+    grid = rich.table.Table.grid(rich.table.Column(no_wrap=True), rich.table.Column(overflow="fold"), padding=(0, 2))
+    for label, value in fields.items():
+        if value:
+            grid.add_row(inert(label), inert(value))
+    _print_trimmed(console, grid)
+
+
+def _print_table(console: Console, table: Table) -> None:
+    console.print(f"\n{table.title}", style="bold")
+    columns = (rich.table.Column(inert(name), overflow="fold") for name in table.header)
+    shown = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in table.rows:
+        shown.add_row(*map(inert, row))
+    _print_trimmed(console, shown)
+
+
+def _print_trimmed(console: Console, table: rich.table.Table) -> None:
+    """Without the spaces that pad each line to the widest."""
+    for line in console.render_lines(table, pad=False):
+        console.print("".join(segment.text for segment in line).rstrip(), soft_wrap=True)
+
+
+def _print_notes(console: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        console.print(inert(f"Note: {note}"), style="yellow", soft_wrap=True)

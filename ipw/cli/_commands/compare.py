@@ -1,0 +1,54 @@
+"""ipw compare"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ipw._text import inert
+from ipw.cli._options import Json
+from ipw.errors import UsageError
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The folders of two runs or more.")],
+    by: Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is in.")] = "joules",
+    basis: Annotated[str | None, typer.Option(metavar="gpu,cpu,dram", help="Count only these devices' joules.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A name; give one for each run.")] = None,
+    drift_floor: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="How a run's joules vary between sittings. Default: 0.03; 0.05 if estimated."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The page. Default: comparison.html beside the first run.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say which run is cheaper for each correct answer, or that the data cannot tell.
+
+    \b
+    Examples:
+      ipw compare results/*
+      ipw compare results/A results/B --label small --label large --basis gpu
+    """
+    # A shell's wildcard also matches the files that lie beside the runs.
+    folders = [run for run in runs if not run.is_file()]
+    if len(folders) < 2:
+        raise UsageError("A comparison needs the folders of two runs or more. For one run, use ipw report.")
+
+    from ipw.analysis._compare import compare
+    from ipw.report._files import write_comparison
+    from ipw.report._terminal import print_comparison
+
+    kinds = [kind.strip().lower() for kind in basis.split(",")] if basis else None
+    comparison = compare(folders, labels=label or None, by=by, basis=kinds, drift_floor=drift_floor)
+    page = output or comparison.runs[0].path.resolve().parent / "comparison.html"
+    write_comparison(comparison, page)
+    if as_json:
+        print(json.dumps(comparison.to_dict() | {"page": str(page)}, indent=2))
+    else:
+        print_comparison(comparison)
+        print(inert(f"Page: {page}"))

@@ -1,0 +1,208 @@
+"""A run or a comparison as plain text and tables, which the terminal, the page and the exports all show."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ipw.analysis._compare import Comparison
+from ipw.analysis._figures import dollars, figure, percent, with_interval
+
+OUTCOME_NAMES = {
+    "correct": "Correct",
+    "wrong": "Wrong",
+    "loop": "Looped",
+    "truncated": "Truncated",
+    "timeout": "Timed out",
+    "error": "Error",
+    "unscored": "Unscored",
+}
+PARTS = {"lm_joules": "model", "tool_joules": "tools", "overhead_joules": "overhead"}
+# With more runs than this, only the pairs that hold a group's cheapest run are put into words.
+_ALL_PAIRS_UP_TO = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Cells of plain text."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def title_of(summary: dict[str, Any]) -> str:
+    """What ran."""
+    return f"{summary['agent']} with {summary['model']} on {summary['dataset']}"
+
+
+def source_of(summary: dict[str, Any]) -> str:
+    """What kind of joules a run's are."""
+    source = {"mixed": "measured in part, estimated in part"}.get(summary["energy_source"], summary["energy_source"])
+    return source + (", the client's alone" if summary["energy_scope"] == "client" else "")
+
+
+def selection_of(summary: dict[str, Any]) -> str:
+    """How the questions were chosen."""
+    chosen = summary["selection"]
+    count, available = f"{chosen['count']:,}", f"{chosen['available']:,}"
+    said = {
+        "first": f"the first {count} of {available} questions",
+        "sample": f"a sample of {count} of {available} questions",
+    }.get(chosen["method"], f"all {count} questions" if chosen["count"] > 1 else "one question")
+    return (
+        said
+        + f" of the {chosen['split']} split" * bool(chosen["split"])
+        + f", seed {chosen['seed']}" * (chosen["seed"] is not None)
+    )
+
+
+def explained(metric: dict[str, Any], unit: str = "", word: Callable[[float], str] = figure) -> str:
+    """A metric with its interval, and why, if it has no value."""
+    return with_interval(metric, unit, word) + (f". {metric['reason']}" if metric["value"] is None else "")
+
+
+def figures_of(summary: dict[str, Any]) -> dict[str, str]:
+    """A run's main figures by name. Those in brackets are 95% intervals."""
+    totals, count, latency = summary["totals"], max(summary["queries"], 1), summary["latency_seconds"]
+
+    def each(name: str) -> str:
+        return "unknown" if totals[name] is None else f"{totals[name] / count:,.0f}"
+
+    shown = {
+        "Queries": f"{summary['queries']} of {summary['planned']}; {selection_of(summary)}",
+        "Accuracy": explained(summary["accuracy"], word=percent),
+        "Joules per correct answer": explained(summary["joules_per_correct"], " J"),
+        "Joules per query": with_interval(summary["joules_per_query"], " J"),
+    }
+    if summary["scored"]:
+        shown["Accuracy"] += f"; {summary['correct']} of {summary['scored']} by the {summary['scorer']} scorer"
+    if not summary["scored"] and summary["joules_per_query"]["value"] is None:
+        shown["Joules per query"] = explained(summary["joules_per_query"])
+    if totals["cost_usd"] is not None:
+        shown["Dollars per correct answer"] = explained(summary["usd_per_correct"], word=dollars)
+        shown["Dollars per query"] = (
+            f"{explained(summary['usd_per_query'], word=dollars)}; {dollars(totals['cost_usd'])} in all"
+        )
+    if totals["provider_joules_high"] is not None:
+        low, high = (figure(totals[f"provider_joules_{end}"] / count, 2) for end in ("low", "high"))
+        shown["Provider's energy"] = f"{low} to {high} J per query; EcoLogits' estimate, not measured"
+    if "carbon_grams_per_kwh" in summary:
+        per = "correct" if summary["scored"] else "query"
+        grams = with_interval(summary[f"co2e_grams_per_{per}"], " g")
+        shown[f"CO2e per {per.replace('correct', 'correct answer')}"] = (
+            f"{grams} at {summary['carbon_grams_per_kwh']:g} g/kWh"
+        )
+    if summary["joules_per_output_token"]["value"] is not None:
+        shown["Joules per output token"] = with_interval(summary["joules_per_output_token"], " J")
+    shown["Tokens per query"] = f"{each('input_tokens')} in, {each('output_tokens')} out"
+    if summary["queries"]:
+        shown["Seconds per query"] = f"median {figure(latency['p50']['value'])}, p95 {figure(latency['p95']['value'])}"
+    return shown | _energy(summary)
+
+
+def _energy(summary: dict[str, Any]) -> dict[str, str]:
+    totals, devices = summary["totals"], summary["energy_basis"]
+    shown = {"Energy": f"{source_of(summary)} ({', '.join(device['name'] for device in devices)})"}
+    if len(kinds := {device["kind"]: device["source"] == "estimate" for device in devices}) > 1:
+        shown["By device"] = ", ".join(
+            f"{kind.upper()} {figure(totals[f'{kind}_joules'])} J {'estimated' if guess else 'measured'}"
+            for kind, guess in kinds.items()
+        )
+    if totals["joules"]:
+        shown["Split"] = ", ".join(f"{label} {totals[name] / totals['joules']:.1%}" for name, label in PARTS.items())
+        if lost := [row for row in summary["by_outcome"] if row["outcome"] not in ("correct", "unscored")]:
+            shown["Spent on failures"] = ", ".join(
+                f"{OUTCOME_NAMES[row['outcome']].lower()} {percent(row['share'])}" for row in lost
+            )
+    if spread := summary["pass_spread"]:
+        parts = [f"joules {spread['joules']:.1%}"] if spread["joules"] is not None else []
+        parts += [f"accuracy {100 * spread['accuracy']:.1f} points"] if spread["accuracy"] is not None else []
+        shown["Spread between passes"] = f"{', '.join(parts) or 'unknown'} (standard deviation of {spread['passes']})"
+    return shown
+
+
+def breakdown_tables(summary: dict[str, Any]) -> list[Table]:
+    """The breakdowns that have something to show."""
+
+    def groups(name: str, key: str) -> Table:
+        rows = [
+            [
+                str(row[key]),
+                f"{row['queries']:,}",
+                with_interval(row["accuracy"], word=percent),
+                *(with_interval(row[f"joules_per_{per}"]) for per in ("query", "correct")),
+            ]
+            for row in summary[f"by_{name}"]
+        ]
+        header = [key.title(), "Queries", "Accuracy", "J per query", "J per correct answer"]
+        return Table(f"By {name}", header, rows if len(rows) > 1 else [])
+
+    tools = [
+        [
+            row["tool"],
+            f"{row['calls']:,}",
+            f"{row['errors']:,}",
+            figure(row["seconds"]),
+            figure(row["joules"]),
+            percent(row["share"]),
+        ]
+        for row in summary["by_tool"]
+    ]
+    tables = [
+        groups("category", "category"),
+        Table("By tool", ["Tool", "Calls", "Errors", "Seconds", "Joules", "Share"], tools),
+        groups("pass", "repeat"),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def in_order(comparison: Comparison) -> list[dict[str, Any]]:
+    """The runs by group, then from the cheapest correct answer on."""
+
+    def place(row: dict[str, Any]) -> list[float]:
+        keys = row["group"], row["rank"], row["cost_per_correct"]["value"], row["cost_per_query"]["value"]
+        return [float("inf") if key is None else key for key in keys]
+
+    return sorted(comparison.rows, key=place)
+
+
+def ranking_table(comparison: Comparison) -> Table:
+    """Each run's own figures. Groups are ranked apart, and runs that cannot be told apart share a rank."""
+    unit, word = ("J", figure) if comparison.by == "joules" else ("Dollars", dollars)
+    apart = any((row["group"] or 0) > 1 for row in comparison.rows)
+    rows = [
+        [
+            row["label"],
+            "-" if row["rank"] is None else f"{row['rank']}" + f" in group {row['group']}" * apart,
+            f"{row['questions']:,}",
+            with_interval(row["accuracy"], word=percent),
+            *(with_interval(row[f"cost_per_{per}"], word=word) for per in ("correct", "query")),
+            {True: "yes", False: "no", None: "-"}[row["frontier"]],
+            *[row["basis"]] * apart,
+        ]
+        for row in in_order(comparison)
+    ]
+    header = ["Run", "Rank", "Questions", "Accuracy", f"{unit} per correct answer", f"{unit} per query", "Frontier"]
+    return Table("Runs, with 95% intervals", header + ["Basis"] * apart, rows)
+
+
+def settings_table(comparison: Comparison) -> Table:
+    """What differs, with a column for each run."""
+
+    def cell(value: Any) -> str:
+        text = value if isinstance(value, str) else "unset" if value is None else json.dumps(value, ensure_ascii=False)
+        return text if len(text) <= 100 else f"{text[:100]}…"
+
+    rows = [[name, *map(cell, values)] for name, values in comparison.settings.items()]
+    return Table("Settings that differ", ["Setting", *(row["label"] for row in comparison.rows)], rows)
+
+
+def verdicts_of(comparison: Comparison) -> list[list[str]]:
+    """The sentences of the pairs that a reader wants first."""
+    leaders = {row["group"]: row["label"] for row in reversed(in_order(comparison))}
+    if len(comparison.rows) <= _ALL_PAIRS_UP_TO:
+        return [pair["sentences"] for pair in comparison.pairs]
+    wanted = [{row["label"], leaders[row["group"]]} for row in comparison.rows]
+    wanted += [{label, in_order(comparison)[0]["label"]} for label in leaders.values()]
+    return [pair["sentences"] for pair in comparison.pairs if {pair["a"], pair["b"]} in wanted]

@@ -1,0 +1,50 @@
+"""A methods paragraph, made from a run's own record."""
+
+from ipw.analysis._figures import listed
+from ipw.analysis._results import Results
+from ipw.report._facts import selection_of
+
+_HOW = {
+    "counter": "measured with the energy counter of",
+    "power": "measured by integrating the power readings of",
+    "estimate": "estimated, not measured, from the busy time of",
+}
+
+
+def methods_of(results: Results) -> str:
+    """What ran, on what, how it was metered, and what the intervals mean."""
+    record, summary, config = results.record, results.summary, results.record["config"]
+    server, hardware = record.get("server") or {}, record["hardware"]
+    tools = [tool["name"] for tool in (record.get("agent_facts") or {}).get("tools", ())]
+    served = [" ".join(filter(None, [server.get("software"), server.get("version")])), server.get("quantization")]
+    served.append(
+        "the server's temperature" if config["temperature"] is None else f"temperature {config['temperature']:g}"
+    )
+    served.append(config["max_tokens"] and f"at most {config['max_tokens']:,} tokens a reply")
+    passes = "one pass" if config["repeats"] == 1 else f"{config['repeats']} passes"
+    sources: dict[str, list[str]] = {}
+    for device in summary["energy_basis"]:
+        sources.setdefault(device["source"], []).append(device["name"])
+    failed = summary["queries"] - summary["statuses"]["ok"]
+    sentences = [
+        f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
+        f"({', '.join(filter(None, served))}) on {summary['dataset']}: {selection_of(summary)}, in {passes} "
+        f"at concurrency {config['concurrency']}.",
+        not summary["finished"] and f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished.",
+        summary["scored"]
+        and f"Answers were judged by the {summary['scorer']} scorer; failed queries ({failed:,}) count as wrong, "
+        "and their energy is counted.",
+        f"Energy was {listed([f'{_HOW[source]} {listed(names)}' for source, names in sources.items()])}.",
+        "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
+        if summary["energy_scope"] == "client"
+        else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",
+        config["concurrency"] > 1 and "Queries that overlap share each slice of energy by a fixed rule.",
+        summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted.",
+        "carbon_grams_per_kwh" in summary and f"CO2e assumes {summary['carbon_grams_per_kwh']:g} g/kWh.",
+        "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "
+        "a correction for skew for means, and the two combined (MOVER) for costs per correct answer. They do not "
+        "cover the sensors' calibration or drift between runs.",
+        f"The run was made on {record['created'][:10]} with ipw {record['versions']['ipw']} on {hardware['cpu']} "
+        f"({hardware['logical_cpus']} logical CPUs).",
+    ]
+    return " ".join(sentence for sentence in sentences if sentence)
