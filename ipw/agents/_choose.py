@@ -1,11 +1,20 @@
 """Find the agent that a run's settings name."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
+
+from agno.agent import Agent
 
 from ipw._names import name_of, resolve
 from ipw._settings import RunConfig
 from ipw.agents import _BUILT_IN
 from ipw.agents._episode import Solver
+from ipw.agents._outside import agno_agent, function
+from ipw.agents._outside.command import CommandAgent
+from ipw.agents._outside.command_line import read_command
+from ipw.agents._outside.own_model import connection_of
+from ipw.errors import UsageError
 from ipw.models._connect import Connection
 from ipw.tools._tool import Tool
 
@@ -14,9 +23,56 @@ Maker = Callable[[RunConfig, Connection, list[Tool]], Solver]
 
 def agent_name(config: RunConfig) -> str:
     """What the tables call the agent."""
+    if config.agent_command is not None:
+        return config.agent_command.strip()
+    if isinstance(config.agent, Agent) and config.agent.name:
+        return f"agno:{config.agent.name}"
     return name_of(config.agent)
 
 
 def maker_for(config: RunConfig) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
-    return resolve("agent", agent_name(config), _BUILT_IN)
+    if config.agent_command is None and _is_built_in(config.agent):
+        return resolve("agent", config.agent, _BUILT_IN)
+    make: Callable[[RunConfig, Connection], Solver]
+    if config.agent_command is not None:
+        if config.agent != "react":
+            raise UsageError("--agent and --agent-command each name an agent. Give one of them.")
+        make = functools.partial(CommandAgent, read_command(config.agent_command))
+    elif isinstance(own := _own_agent(config), Agent):
+        agno_agent.check(own)
+        make = functools.partial(agno_agent.AgnoAgent, own)
+    else:
+        function.keywords_of(own)
+        make = functools.partial(function.FunctionAgent, own)
+    _refuse_unused_settings(config)
+    return lambda config, connection, tools: make(config, connection)
+
+
+def own_connection(config: RunConfig) -> Connection | None:
+    """The model of an agent that brings its own, or None where the run's settings choose the model."""
+    if config.agent_command is not None or _is_built_in(config.agent):
+        return None
+    if isinstance(own := _own_agent(config), Agent):
+        return connection_of(own.model, config) if own.model else None
+    return None if function.takes_model(own) else function.unseen_connection(config)
+
+
+def _is_built_in(agent: Any) -> bool:
+    return isinstance(agent, str) and agent in _BUILT_IN
+
+
+def _own_agent(config: RunConfig) -> Any:
+    return resolve("agent", config.agent, _BUILT_IN) if isinstance(config.agent, str) else config.agent
+
+
+def _refuse_unused_settings(config: RunConfig) -> None:
+    """The run would record a setting that had no effect."""
+    given = {
+        "--tool": [tool for tool in config.tools or () if tool != "none"],
+        "--instructions": config.instructions,
+        "--knowledge": config.knowledge,
+        "--signature": config.signature,
+    }
+    for flag in filter(given.get, given):
+        raise UsageError(f"{flag} is for the built-in agents. Leave it out, and set it in your agent's own code.")

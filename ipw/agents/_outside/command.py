@@ -1,0 +1,49 @@
+"""Any program as the agent: the question on its standard input, the reply on its standard output."""
+
+from typing import Any
+
+from ipw._secrets import environment_keys, scrub
+from ipw._settings import RunConfig
+from ipw.agents._episode import Episode
+from ipw.agents._outside.command_line import Command, environment_for
+from ipw.agents._outside.own_model import warm_up
+from ipw.agents._outside.programs import Programs
+from ipw.agents._outside.visit import Visit
+from ipw.agents._result import AgentRunResult
+from ipw.models._connect import Connection
+
+_SHOWN_ERROR_CHARACTERS = 2000
+
+
+class CommandAgent:
+    """Starts the program once for each query, with a key to the proxy that is that query's alone."""
+
+    def __init__(self, command: Command, config: RunConfig, connection: Connection) -> None:
+        from ipw.agents._outside.proxy import Proxy
+
+        self._command, self._config, self._connection = command, config, connection
+        self._proxy = Proxy(connection)
+        self._environment = environment_for(command, self._proxy.url, self._proxy.real_key)
+        self._programs = Programs()
+
+    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+        visit = Visit(episode, verbose=self._config.verbose)
+        with self._proxy.admitting(visit) as key:
+            own = {"OPENAI_API_KEY": key} | ({"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {})
+            ended = self._programs.run(self._command.arguments, self._environment | own, prompt, episode)
+        episode.raise_if_stopped()
+        keys = [key, *environment_keys()]
+        if ended.status:
+            how = f"was killed by signal {-ended.status}" if ended.status < 0 else f"exited with status {ended.status}"
+            errors = scrub(ended.end_of_errors, keys)[-_SHOWN_ERROR_CHARACTERS:]
+            raise visit.failed(f"The program {how}: {errors or '(nothing on standard error)'}")
+        return visit.answered(scrub(ended.output, keys))
+
+    def _warm_up(self) -> dict[str, Any]:
+        warm_up(self._connection.model, self._config)
+        return {"kind": "command", "arguments": self._command.arguments}
+
+    def close(self) -> None:
+        """End the proxy and the keeper."""
+        self._proxy.close()
+        self._programs.close()

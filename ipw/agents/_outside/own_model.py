@@ -1,0 +1,55 @@
+"""The model of an outside agent: what the run records of it, and its first call."""
+
+import copy
+import os
+from typing import Any
+
+from agno.models.base import Model
+
+from ipw._settings import RunConfig
+from ipw.agents.react import React
+from ipw.errors import UsageError
+from ipw.models._connect import _DEFAULT_MAX_TOKENS, Connection, _api_address, _set_sampling, is_loopback
+
+_CAPS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
+
+
+def warm_up(model: Model, config: RunConfig) -> None:
+    """Send the fixed prompt, which loads the model and shows a dead server or a wrong key."""
+    React(model, max_retries=config.max_retries)._warm_up()
+
+
+def connection_of(model: Model, config: RunConfig) -> Connection:
+    """A copy of the agent's own model. --temperature and --max-tokens override its own values."""
+    address = address_of(model)
+    named_another = config.model != "local" and model.id not in (config.model, config.model.partition(":")[2])
+    if named_another or (config.base_url and _api_address(config.base_url) != (address and _api_address(address))):
+        raise UsageError(
+            f"This agent has a model of its own, {model.id}. Leave out --model and --base-url, "
+            "or build the agent without a model."
+        )
+    own: Any = copy.copy(model)
+    if isinstance(getattr(own, "options", None), dict) or own.provider == "Ollama":
+        given = {"temperature": config.temperature, "num_predict": config.max_tokens}
+        options = {name: value for name, value in given.items() if value is not None}
+        own.options = {"num_predict": _DEFAULT_MAX_TOKENS} | (own.options or {}) | options
+        temperature, max_tokens = own.options.get("temperature"), own.options["num_predict"]
+    else:
+        cap = next((name for name in _CAPS if getattr(own, name, None)), None)
+        max_tokens = config.max_tokens or (getattr(own, cap) if cap else _DEFAULT_MAX_TOKENS)
+        temperature = getattr(own, "temperature", None) if config.temperature is None else config.temperature
+        if cap:
+            setattr(own, cap, max_tokens)
+            own.temperature = temperature
+        else:
+            _set_sampling(own, temperature, max_tokens)
+    local = address and is_loopback(address if "://" in address else f"http://{address}")
+    return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature)
+
+
+def address_of(model: Any) -> str:
+    """The server that the model was given, or nothing for a provider's own."""
+    if model.provider == "Ollama" and not model.api_key:
+        return model.host or os.environ.get("OLLAMA_HOST") or "127.0.0.1:11434"
+    given = (getattr(model, "client_params", None) or {}).get("base_url") or getattr(model, "base_url", None)
+    return str(given or getattr(getattr(model, "client", None), "base_url", ""))

@@ -1,0 +1,114 @@
+"""One call through the proxy: send it on, hand its reply back, and record it as a span."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+
+from ipw._secrets import scrub
+from ipw.agents._outside.visit import Visit
+from ipw.agents._outside.wire import Reading
+from ipw.errors import QueryTimeoutError
+from ipw.telemetry._clock import now
+from ipw.telemetry._spans import OpenSpan
+
+_USAGE_WAIT_SECONDS = 1.0
+_PASSED_HEADERS = ("content-type", "retry-after", "x-ratelimit-", "x-request-id", "x-should-retry")
+
+Send = Callable[[], Awaitable[aiohttp.ClientResponse]]
+
+
+def refusal(status: int, message: str) -> web.Response:
+    """An error of the proxy's own, in OpenAI's shape."""
+    return web.json_response({"error": {"message": message, "type": "ipw_proxy_error"}}, status=status)
+
+
+class Relay:
+    """A call in flight. `task` gives the response, and outlives an agent that hangs up."""
+
+    def __init__(
+        self, request: web.Request, send: Send, visit: Visit, reading: Reading, keys: list[str], facts: dict[str, Any]
+    ) -> None:
+        self._request, self._send, self._visit, self._reading, self._keys = request, send, visit, reading, keys
+        self._ended = False
+        self.task = asyncio.create_task(self._run(facts))
+
+    def abandon(self) -> None:
+        """Hang up on the server, which makes it stop generating. If it has stopped, wait for the usage first."""
+        self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self._reading.finished else 0, self.task.cancel)
+
+    async def _run(self, facts: dict[str, Any]) -> web.StreamResponse:
+        try:
+            with self._visit.episode.span("lm", **facts) as span:
+                self._start_unix = now()
+                try:
+                    return await self._forward(span)
+                except asyncio.CancelledError:
+                    self._end(span, None if self._reading.finished else "The agent hung up before the reply ended.")
+                    raise
+        except QueryTimeoutError as error:
+            return refusal(401, str(error))
+
+    async def _forward(self, span: OpenSpan) -> web.StreamResponse:
+        try:
+            async with await self._send() as reply:
+                headers = {k: v for k, v in reply.headers.items() if k.lower().startswith(_PASSED_HEADERS)}
+                if reply.status == 200 and reply.content_type == "text/event-stream":
+                    return await self._stream(reply, web.StreamResponse(headers=headers), span)
+                data = await reply.read()
+        except aiohttp.ClientError as error:
+            self._visit.unreachable = message = scrub(f"Cannot reach the model server: {error}", self._keys)
+            span.end(message)
+            return refusal(502, message)
+        self._reading.read_whole(data)
+        if reply.status >= 300 or self._reading.error:
+            data = self._without_keys(data)
+            cause = self._reading.error or data.decode(errors="replace")
+            span.end(f"The model server answered {reply.status}: {scrub(cause, self._keys)[:2000]}")
+        else:
+            self._end(span, None)
+        return web.Response(body=data, status=reply.status, headers=headers)
+
+    async def _stream(
+        self, reply: aiohttp.ClientResponse, response: web.StreamResponse, span: OpenSpan
+    ) -> web.StreamResponse:
+        reading, cut = self._reading, "The model server's stream ended before its reply did."
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(self._request)
+        while True:
+            try:
+                data = await reply.content.readany()
+            except aiohttp.ClientError:
+                self._visit.unreachable = cut
+                self._end(span, cut)
+                # A clean end would make half a reply look whole.
+                if self._request.transport:
+                    self._request.transport.close()
+                return response
+            seen = reading.read_stream(data)
+            if reading.started and not self._ended:
+                span.results.setdefault("first_token_seconds", now() - self._start_unix)
+            # Before the agent sees the end, so that its next call never overlaps this one.
+            if reading.over or not data:
+                self._end(span, reading.error or (None if reading.finished else cut))
+            with contextlib.suppress(ConnectionError):
+                await response.write(self._without_keys(seen) if reading.error else seen)
+            if not data:
+                return response
+
+    def _end(self, span: OpenSpan, error: str | None) -> None:
+        """Book a call that the model worked on. One that was cut short has no usage, so the totals are unknown."""
+        if self._ended or self._visit.episode.stopped.is_set():
+            return
+        self._ended = True
+        span.results |= self._reading.results
+        self._visit.episode.calls.append(span.results)
+        span.end(error and scrub(error, self._keys)[:2000])
+        self._visit.note_reply(self._reading, span)
+
+    def _without_keys(self, data: bytes) -> bytes:
+        """Servers echo the key in their errors."""
+        return scrub(data.decode(errors="surrogateescape"), self._keys).encode(errors="surrogateescape")

@@ -1,0 +1,64 @@
+"""What an agent did during one query, as far as its calls through the proxy show."""
+
+import dataclasses
+from typing import Any
+
+from ipw.agents._episode import Episode
+from ipw.agents._outside.wire import Reading, tool_results
+from ipw.agents._reply import split_thinking
+from ipw.agents._result import AgentRunResult, Step
+from ipw.agents._verbose import print_step
+from ipw.errors import IpwError, ModelError
+from ipw.telemetry._spans import OpenSpan
+
+_KEPT_OBSERVATION_CHARACTERS = 20_000
+
+
+class Visit:
+    """The proxy tells it of each call; the agent's thread asks it for the outcome."""
+
+    def __init__(self, episode: Episode, *, verbose: bool) -> None:
+        self.episode = episode
+        self.calls_made = 0
+        # Why the last call could not reach the server, if it could not.
+        self.unreachable: str | None = None
+        self._truncated = False
+        # A tool call's id -> the place of its step, until a later request brings its result.
+        self._awaited: dict[str, int] = {}
+        if verbose:
+            episode.on_step.append(lambda step: print_step(step, episode.label))
+
+    def note_request(self, request: dict[str, Any]) -> None:
+        """Count the call, and give earlier steps the tool results that it carries."""
+        self.calls_made += 1
+        self.unreachable = None
+        steps = self.episode.steps
+        for call_id, result in tool_results(request).items():
+            if (place := self._awaited.pop(call_id, None)) is not None:
+                steps[place] = dataclasses.replace(steps[place], observation=result[:_KEPT_OBSERVATION_CHARACTERS])
+
+    def note_reply(self, reading: Reading, span: OpenSpan) -> None:
+        """Add a step for the reply, or one for each tool that it calls."""
+        self._truncated = reading.truncated
+        step = Step("\n".join(filter(None, split_thinking(reading.text))), seconds=span.seconds, span_ids=(span.id,))
+        if not (calls := reading.tool_calls()):
+            self.episode.add_step(step)
+        for call in calls:
+            self._awaited[call.id] = len(self.episode.steps)
+            self.episode.add_step(dataclasses.replace(step, action=call.name, input=call.arguments))
+            step = Step("")
+
+    def answered(self, reply: str) -> AgentRunResult:
+        """The result of an agent that ended well."""
+        if self.unreachable and not self.episode.calls:
+            # The agent hid the failure, and its apology would be scored as the model's answer.
+            raise ModelError(self.unreachable, unreachable=True)
+        if not self.calls_made:
+            self.episode.flags.add("no_model_call")
+        reply = split_thinking(reply)[1]
+        self.episode.add_step(Step("", answer=reply))
+        return AgentRunResult(reply, reply=reply, stop_reason="truncated" if self._truncated else "answered")
+
+    def failed(self, message: str) -> IpwError:
+        """The error of an agent that ended badly."""
+        return ModelError(f"{self.unreachable}\n{message}", unreachable=True) if self.unreachable else IpwError(message)
