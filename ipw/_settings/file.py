@@ -65,6 +65,10 @@ def read_yaml(file: str | os.PathLike[str]) -> dict[Any, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UsageError(f"{file}, line {line}: {error.problem}. Correct the YAML there.") from error
+    except UsageError:
+        raise
+    except ValueError as error:
+        raise UsageError(f"{file} has a value that YAML cannot read: {error}. Put it in quotes.") from error
     except yaml.YAMLError as error:
         raise UsageError(f"{file} is not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8.") from error
     if not isinstance(content, dict):
@@ -91,6 +95,12 @@ def resolve_config(file: str | os.PathLike[str] | None, given: dict[str, Any], *
 def read_config(file: str | os.PathLike[str], agent: Any = None) -> dict[str, Any]:
     """The checked settings in `file`. `agent` is one of its agents, or overrides its `agent`."""
     return settings_in(read_yaml(file), agent, str(file))
+
+
+def every_agent_in(file: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """The settings of each agent that `file` describes."""
+    content = read_yaml(file)
+    return [settings_in(content, name and str(name), str(file)) for name in _section(content, "agents") or [None]]
 
 
 def settings_in(content: dict[Any, Any], agent: Any, file: str) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, 
         finally:
             span.results |= usage_of(body)
         if not isinstance(model, OpenAIChat):
-            span.results |= _agno_usage(response)
+            span.results |= _agno_usage(model, response)
         finish = body.get("finish_reason")
         span.results["finish_reason"] = finish
         episode.calls.append(span.results)
@@ -184,8 +184,11 @@ def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: 
     return whole
 
 
-def _agno_usage(response: ModelResponse) -> dict[str, int]:
+def _agno_usage(model: Model, response: ModelResponse) -> dict[str, int]:
     """Agno reads a missing count as 0, so here 0 means unknown."""
     names = {"input": "input", "output": "output", "cached": "cache_read", "reasoning": "reasoning"}
     counts = {f"{ours}_tokens": getattr(response.response_usage, f"{its}_tokens", 0) for ours, its in names.items()}
+    if model.provider == "Anthropic" and (usage := response.response_usage):
+        # Anthropic counts the cached part of a prompt apart; everywhere else it is inside the input.
+        counts["input_tokens"] += usage.cache_read_tokens + usage.cache_write_tokens
     return {name: count for name, count in counts.items() if count}
