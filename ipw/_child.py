@@ -59,7 +59,8 @@ class Child:
     def close(self) -> None:
         """Ask the process to end, and wait until it has."""
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.close()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
         try:
             self.process.wait(timeout=5)
         except subprocess.TimeoutExpired:

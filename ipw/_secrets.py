@@ -6,7 +6,7 @@ from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|authorization)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
-_HIDDEN = "[hidden]"
+HIDDEN = "[hidden]"
 # Shorter values are placeholders such as "EMPTY", and hiding them would mangle ordinary text.
 _SHORTEST_KEY = 8
 
@@ -25,14 +25,14 @@ def scrub(text: str, keys: list[str]) -> str:
     """`text` without `keys`, which servers echo in their errors and tools in their output."""
     for key in keys:
         if len(key) >= _SHORTEST_KEY:
-            text = text.replace(key, _HIDDEN)
+            text = text.replace(key, HIDDEN)
     return text
 
 
 def masked(settings: Any) -> Any:
     """A copy of nested settings, with keys and the passwords in addresses hidden."""
     if isinstance(settings, dict):
-        return {name: _HIDDEN if value and is_secret(str(name)) else masked(value) for name, value in settings.items()}
+        return {name: HIDDEN if value and is_secret(str(name)) else masked(value) for name, value in settings.items()}
     if isinstance(settings, list | tuple):
         return [masked(value) for value in settings]
-    return _URL_PASSWORD.sub(_HIDDEN, settings) if isinstance(settings, str) else settings
+    return _URL_PASSWORD.sub(HIDDEN, settings) if isinstance(settings, str) else settings

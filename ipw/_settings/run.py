@@ -11,4 +11,5 @@ class RunSettings:
 
     concurrency: int = setting(1, "Queries in flight at once.", at_least=1, at_most=1024)
     repeats: int = setting(1, "Whole passes over the questions.", metavar="K", at_least=1)
+    max_cost: float | None = setting(None, "Stop once a hosted model has cost this much.", metavar="USD", above=0)
     output_dir: str = setting("results", "Where the run's folder is made.", metavar="DIR")

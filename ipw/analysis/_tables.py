@@ -16,7 +16,7 @@ def _typed(**names_by_type: str) -> dict[str, str]:
 _QUERY_COLUMNS = """run_id agent model dataset query_id repeat category status stop_reason error answer expected correct
     input_tokens output_tokens cached_tokens reasoning_tokens lm_calls tool_calls start_unix seconds joules gpu_joules
     cpu_joules dram_joules lm_joules tool_joules overhead_joules joules_above_idle joules_low joules_high energy_source
-    energy_scope cost_usd score flags question_hash attempt"""
+    energy_scope cost_usd provider_joules_low provider_joules_high score flags question_hash attempt"""
 _SPAN_COLUMNS = """query_id repeat kind name start_unix seconds input_tokens output_tokens joules gpu_joules cpu_joules
     joules_low joules_high attribution cached_tokens reasoning_tokens first_token_seconds prefill_seconds
     decode_seconds error span_id"""
@@ -67,7 +67,7 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
 
 def _flags(entry: dict[str, Any], verdict: dict[str, Any]) -> str | None:
     flags = list(entry.get("flags", ()))
-    if verdict.get("error"):
+    if verdict.get("error") and verdict["correct"] is None:
         flags.append("scorer_error")
     elif verdict and entry.get("status") == "ok" and verdict["answer"] is None:
         flags.append("no_answer_found")

@@ -13,8 +13,9 @@ from ipw.agents._episode import Episode, Solver
 from ipw.agents._result import AgentRunResult
 from ipw.datasets._dataset import Question
 from ipw.errors import IpwError, QueryTimeoutError
+from ipw.models._prices import Prices
 from ipw.telemetry._clock import now
-from ipw.telemetry._spans import total_tokens
+from ipw.telemetry._spans import pair_events, total_tokens
 from ipw.tools._attachment import attach, detach
 
 
@@ -53,9 +54,10 @@ class Attempt:
 
         threading.Thread(target=work, name=f"ipw-attempt-{self.number}", daemon=True).start()
 
-    def end_line(self) -> dict[str, Any]:
+    def end_line(self, prices: Prices) -> dict[str, Any]:
         """What the journal says once the work has ended, well or badly."""
         question, episode, error = self.question, self.episode, self.error
+        events = episode.recorder.get_events()
         message = str(error) if isinstance(error, IpwError) else f"{type(error).__name__}: {error}"
         return {
             "type": "end",
@@ -72,7 +74,8 @@ class Attempt:
             "reply": self.result and self.result.reply,
             "flags": sorted(episode.flags),
             **total_tokens(episode.calls),
-            "events": [(e.event_type, e.timestamp, e.metadata) for e in episode.recorder.get_events()],
+            **prices.of(pair_events(events) if prices.facts else ()),
+            "events": [(e.event_type, e.timestamp, e.metadata) for e in events],
             "trace": [dataclasses.asdict(step) for step in episode.steps] if self._store_trace else None,
         }
 

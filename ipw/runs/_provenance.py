@@ -37,6 +37,7 @@ def record_of(setup: Setup) -> dict[str, Any]:
         "working_directory": str(Path.cwd()),
         "agent_facts": setup.agent_facts,
         "server": describe(connection.model) | connection.engine_facts,
+        "price": setup.prices.facts,
         "sensors": setup.sampler.facts,
         "hardware": hardware(),
         "versions": {

@@ -1,6 +1,8 @@
 """A whole run: settings in, results out."""
 
+import contextlib
 import os
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +11,35 @@ from ipw._settings.file import resolve_config
 from ipw.analysis._results import Results
 from ipw.errors import IpwError
 from ipw.report._files import rebuild
+from ipw.runs._past import Past
 from ipw.runs._provenance import record_of
-from ipw.runs._runner import OnProgress, Runner
-from ipw.runs._setup import set_up
+from ipw.runs._runner import OnProgress, Runner, StoppedError
+from ipw.runs._scoring import score_folder
+from ipw.runs._setup import Setup, set_up
 from ipw.store._folder import RunFolder, check_writable
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The results so far, and what stopped the run early, if anything did."""
+    """A run's folder, its results if they could be written, and what stopped it early, if anything did."""
 
-    results: Results
-    stopped_by: BaseException | None
+    folder: RunFolder
+    results: Results | None
+    stopped_by: BaseException | None = None
+
+    @property
+    def resume_command(self) -> str:
+        """What to type to go on."""
+        flags = getattr(self.stopped_by, "flags", "")
+        return f"ipw resume {shlex.quote(str(self.folder.path))} {flags}".strip()
+
+    def unwrapped(self) -> Results:
+        """The results of a run that was not stopped."""
+        if self.stopped_by:
+            self.stopped_by.add_note(f"What finished is kept. To go on: {self.resume_command}")
+            raise self.stopped_by
+        assert self.results
+        return self.results
 
 
 def run(config: str | os.PathLike[str] | None = None, **settings: Any) -> Results:
@@ -28,21 +47,42 @@ def run(config: str | os.PathLike[str] | None = None, **settings: Any) -> Result
 
     A run that stops early raises, after its folder and its report have been written.
     """
-    outcome = execute(resolve_config(config, settings))
-    if outcome.stopped_by:
-        outcome.stopped_by.add_note(f"What finished is in {outcome.results.path}.")
-        raise outcome.stopped_by
-    return outcome.results
+    return start(resolve_config(config, settings)).unwrapped()
 
 
-def execute(config: RunConfig, on_progress: OnProgress = None) -> Outcome:
-    """Set up, record and report. An error before the folder is made is raised."""
+def start(
+    config: RunConfig, on_progress: OnProgress = None, *, name: str | None = None, passes: int | None = None
+) -> Outcome:
+    """Set up, record and report. An error from before the folder is made is raised."""
     check_writable(config.output_dir)
+    with contextlib.ExitStack() as stack:
+        setup = stack.enter_context(set_up(config))
+        folder = RunFolder.create(config.output_dir, record_of(setup), name)
+        stack.enter_context(folder.locked())
+        return record_and_report(setup, folder, Past(), passes or config.repeats, on_progress)
+
+
+def record_and_report(setup: Setup, folder: RunFolder, past: Past, passes: int, on_progress: OnProgress) -> Outcome:
+    """Record what is left of the first `passes` passes, score it, and write the derived files."""
     stopped_by = None
-    with set_up(config) as setup:
-        folder = RunFolder.create(config.output_dir, record_of(setup))
-        try:
-            Runner(setup, folder, on_progress).record()
-        except (KeyboardInterrupt, IpwError) as error:
-            stopped_by = error
-    return Outcome(rebuild(folder), stopped_by)
+    try:
+        with contextlib.closing(setup.sampler):
+            Runner(setup, folder, past, passes, on_progress).record()
+        # An embedded judge may need the memory.
+        setup.connection.close()
+        score_folder(folder, setup.scorer)
+    except (KeyboardInterrupt, IpwError, OSError) as error:
+        stopped_by = error
+    return report(folder, stopped_by)
+
+
+def report(folder: RunFolder, stopped_by: BaseException | None = None) -> Outcome:
+    """Write the derived files, if the disk and the user allow it."""
+    results = None
+    try:
+        results = rebuild(folder)
+    except (KeyboardInterrupt, OSError) as error:
+        stopped_by = error
+    if isinstance(stopped_by, OSError):
+        stopped_by = StoppedError(f"Cannot write the run's files: {stopped_by.strerror or stopped_by}. Make room.")
+    return Outcome(folder, results, stopped_by)

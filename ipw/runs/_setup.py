@@ -8,13 +8,15 @@ from typing import Any
 
 from ipw._names import resolve
 from ipw._settings import RunConfig
-from ipw.agents._choose import Maker, agent_name, maker_for
+from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
 from ipw.agents._episode import Solver
 from ipw.datasets._questions import Questions
 from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models._connect import Connection, check_spec, connect
+from ipw.models._prices import Prices
 from ipw.models._server import served_models
-from ipw.scoring._scorer import Scorer, find_scorer
+from ipw.runs._scoring import open_scorer
+from ipw.scoring._scorer import Scorer
 from ipw.telemetry._sampler import Sampler
 from ipw.telemetry.sensors import _BUILT_IN as _SENSORS
 from ipw.tools._chosen import tools_for
@@ -33,7 +35,13 @@ class Setup:
     connection: Connection
     agent: Solver
     agent_facts: dict[str, Any]
+    prices: Prices
     sampler: Sampler
+
+
+def open_questions(config: RunConfig) -> contextlib.closing[Questions]:
+    """The run's questions."""
+    return contextlib.closing(Questions(config))
 
 
 def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
@@ -42,8 +50,8 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     for sensor in config.sensors if config.sensors != ("auto",) else ():
         resolve("sensor", sensor, _SENSORS)
     check_spec(config.model, config.base_url)
-    questions = stack.enter_context(contextlib.closing(Questions(config)))
-    scorer = find_scorer(config.scorer or questions.dataset.scorer)
+    questions = stack.enter_context(open_questions(config))
+    scorer = stack.enter_context(open_scorer(config.scorer or questions.dataset.scorer, config))
     tools = tools_for(config, questions.dataset.tools if agent_name(config) == "react" else ())
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
@@ -54,26 +62,35 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        if config.model == "local" and not config.base_url:
-            _log.info(
-                "Using a small demonstration model. For a real one, add --model FILE.gguf, --model ollama:NAME "
-                "or --model NAME --base-url URL."
-            )
-        connection = connect(
-            config.model,
-            base_url=config.base_url,
-            temperature=config.temperature,
-            max_tokens=config.max_tokens,
-            slots=config.concurrency,
-            context_tokens=config.context_tokens,
-            threads=config.threads,
-        )
+        connection = own_connection(config) or _connected(config)
         stack.callback(connection.close)
+        prices = Prices(connection)
+        if config.max_cost is not None and not prices.facts:
+            raise UsageError(f"The price list has no {connection.model.id} at this address. Leave --max-cost out.")
         agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
         agent_facts = _warmed_up(agent, connection)
         use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
         sampler = stack.enter_context(contextlib.closing(Sampler(config, use_gpus=use_gpus)))
-        yield Setup(config, questions, scorer, connection, agent, agent_facts, sampler)
+        for warning in sampler.facts["warnings"]:
+            _log.warning("Note: %s", warning)
+        yield Setup(config, questions, scorer, connection, agent, agent_facts, prices, sampler)
+
+
+def _connected(config: RunConfig) -> Connection:
+    if config.model == "local" and not config.base_url:
+        _log.info(
+            "Using a small demonstration model. For a real one, add --model FILE.gguf, --model ollama:NAME "
+            "or --model NAME --base-url URL."
+        )
+    return connect(
+        config.model,
+        base_url=config.base_url,
+        temperature=config.temperature,
+        max_tokens=config.max_tokens,
+        slots=config.concurrency,
+        context_tokens=config.context_tokens,
+        threads=config.threads,
+    )
 
 
 def _warmed_up(agent: Solver, connection: Connection) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The files of one run."""
 
+import contextlib
+import itertools
 import json
 import os
 import re
@@ -10,6 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
+
+import filelock
 
 from ipw.errors import UsageError
 from ipw.store._lines import Appender, read_lines
@@ -41,8 +45,8 @@ class RunFolder:
             )
 
     @classmethod
-    def create(cls, output_dir: str, record: dict[str, Any]) -> Self:
-        """A new folder, which gets its name only once it is whole."""
+    def create(cls, output_dir: str, record: dict[str, Any], name: str | None = None) -> Self:
+        """A new folder, which gets its name only once it is whole. By default that is the run's id."""
         words = (re.sub(r"[^\w.]+", "-", Path(record[key]).name)[:24] for key in ("agent", "model"))
         run_id = "-".join([time.strftime("%Y%m%d-%H%M%S"), *words, secrets.token_hex(2)])
         parent = Path(output_dir).expanduser()
@@ -54,9 +58,17 @@ class RunFolder:
                 json.dump({"format_version": FORMAT_VERSION, "run_id": run_id, **record}, file, indent=2)
                 file.flush()
                 os.fsync(file.fileno())
-            return cls(unnamed.rename(parent / run_id))
+            return cls(unnamed.rename(parent / (name or run_id)))
         finally:
             shutil.rmtree(unnamed, ignore_errors=True)
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Be the one process that appends to this folder."""
+        return locked(self.path)
+
+    def next_recording(self, at_least: int) -> int:
+        """A number that has no readings yet. A power cut may keep a file whose journal line it lost."""
+        return next(n for n in itertools.count(at_least) if not self.readings_path(n).exists())
 
     def entries(self, log: _Log) -> Iterator[dict[str, Any]]:
         """The lines of the journal, or of the scores."""
@@ -85,6 +97,17 @@ class RunFolder:
     def write_page(self, html: str) -> None:
         """Write report.html."""
         replace_file(self.path / "report.html", lambda path: path.write_text(html, encoding="utf-8"))
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Refuse a folder that another process writes. The system frees the lock when its holder dies."""
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(f"Another process is writing {folder}. Wait for it to end, or stop it.") from None
+    with held:
+        yield
 
 
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:

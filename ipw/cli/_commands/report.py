@@ -11,12 +11,25 @@ if TYPE_CHECKING:
     from ipw.analysis._results import Results
 
 
-def command(run: Annotated[str, typer.Argument(help="A run's folder.")], as_json: Json = False) -> None:
-    """Rebuild a run's tables and summary from what it recorded."""
+def command(
+    run: Annotated[str, typer.Argument(help="A run's folder.")],
+    scorer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score the stored replies again. Earlier verdicts are kept.")
+    ] = None,
+    judge_model: Annotated[str | None, typer.Option(metavar="SPEC", help="The model of the judge scorer.")] = None,
+    judge_base_url: Annotated[str | None, typer.Option(metavar="URL", help="The judge's server.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild a run's tables, summary and page from what it recorded."""
     from ipw.report._files import rebuild
     from ipw.store._folder import RunFolder
 
-    show(rebuild(RunFolder(run)), as_json)
+    folder = RunFolder(run)
+    if scorer or judge_model:
+        from ipw.runs._scoring import score_again
+
+        score_again(folder, scorer, judge_model, judge_base_url)
+    show(rebuild(folder), as_json)
 
 
 def show(results: "Results", as_json: bool) -> None:

@@ -1,13 +1,10 @@
 """ipw run"""
 
-import contextlib
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from ipw._settings import RunConfig
-from ipw.cli._commands.report import show
 from ipw.cli._options import Json, with_flags
 
 
@@ -28,14 +25,9 @@ def command(
 
     resolved = resolve_config(config, settings, as_flags=True)
 
-    from ipw.report._progress import ProgressDisplay
-    from ipw.runs._run import execute
+    from ipw.cli._running import conclude, progress
+    from ipw.runs._run import start
 
-    # Whatever a tool prints stays out of the results.
-    with contextlib.redirect_stdout(sys.stderr), ProgressDisplay() as display:
-        outcome = execute(resolved, display)
-    show(outcome.results, as_json)
-    if outcome.stopped_by:
-        raise outcome.stopped_by
-    if not outcome.results.summary["statuses"]["ok"]:
-        raise typer.Exit(1)
+    with progress() as display:
+        outcome = start(resolved, display)
+    conclude(outcome, as_json)

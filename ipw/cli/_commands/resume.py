@@ -1,0 +1,29 @@
+"""ipw resume"""
+
+from typing import Annotated
+
+import typer
+
+from ipw.cli._options import Json
+
+
+def command(
+    run: Annotated[str, typer.Argument(help="A run's folder.")],
+    retry_errors: Annotated[bool, typer.Option("--retry-errors", help="Also ask failed queries again.")] = False,
+    max_cost: Annotated[str | None, typer.Option(metavar="USD", help="A new limit for the whole run.")] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The run's YAML file, if it held keys; those are not stored.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Go on with a run that was stopped. Finished queries are kept."""
+    from ipw.store._folder import RunFolder
+
+    folder = RunFolder(run)
+
+    from ipw.cli._running import conclude, progress
+    from ipw.runs._resume import go_on
+
+    with progress() as display:
+        outcome = go_on(folder, {"max_cost": max_cost}, display, config_file=config, retry_errors=retry_errors)
+    conclude(outcome, as_json)

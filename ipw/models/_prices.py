@@ -1,0 +1,95 @@
+"""What a hosted model's calls cost: dollars from a price list, and an estimate of the provider's energy.
+
+Both libraries work from data that they bundle.
+"""
+
+import json
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+from agno.models.openai import OpenAIChat
+from agno.models.openai.like import OpenAILike
+
+from ipw.models._connect import Connection
+from ipw.telemetry._spans import Span
+
+_JOULES_IN_A_KWH = 3.6e6
+_ECOLOGITS_NAMES = {"openai": "openai", "anthropic": "anthropic", "cohere": "cohere"}
+_ECOLOGITS_NAMES |= {"google": "google_genai", "mistral": "mistralai"}
+
+
+class Prices:
+    """The prices of one model. `facts` is None where the list does not have it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.facts: dict[str, Any] | None = None
+        self._name, self._impacts = connection.model.id, None
+        if connection.scope == "full":
+            return
+
+        import genai_prices
+
+        try:
+            self._listed = genai_prices.calc_price(genai_prices.Usage(), self._name, **_provider(connection.model))
+        except LookupError:
+            return
+        rates = vars(self._listed.model_price)
+        self.facts = {
+            "source": f"genai-prices {version('genai-prices')}",
+            "provider": self._listed.provider.id,
+            "model": self._listed.model.id,
+            "usd": json.loads(json.dumps(rates, default=lambda rate: getattr(rate, "__dict__", None) or float(rate))),
+        }
+        if self._listed.provider.id in _ECOLOGITS_NAMES:
+            from ecologits.tracers.utils import llm_impacts
+
+            logging.getLogger("ecologits").setLevel(logging.ERROR)
+            self._impacts = llm_impacts
+            self.facts["provider_energy_source"] = f"estimated by ecologits {version('ecologits')}"
+
+    def of(self, spans: Sequence[Span]) -> dict[str, float]:
+        """A query's `cost_usd` and `provider_joules_low` and `_high`, as far as they are known."""
+        calls = [s for s in spans if s.kind == "lm" and ("error" not in s.metadata or "input_tokens" in s.metadata)]
+        if not self.facts or not all({"input_tokens", "output_tokens"} <= call.metadata.keys() for call in calls):
+            return {}
+        # With no span at all, the model was called where we could not see it, or not called.
+        return self._dollars(calls) | self._provider_joules(calls) if spans else {}
+
+    def _dollars(self, calls: list[Span]) -> dict[str, float]:
+        from genai_prices import Usage
+
+        total = 0.0
+        for call in calls:
+            counts, when = call.metadata, datetime.fromtimestamp(call.start_unix, UTC)
+            # Cached tokens are part of the input, and reasoning tokens part of the output.
+            usage = Usage(
+                input_tokens=counts["input_tokens"],
+                output_tokens=counts["output_tokens"],
+                cache_read_tokens=min(counts.get("cached_tokens", 0), counts["input_tokens"]),
+            )
+            price = self._listed.model.calc_price(usage, self._listed.provider, genai_request_timestamp=when)
+            total += float(price.total_price)
+        return {"cost_usd": total}
+
+    def _provider_joules(self, calls: list[Span]) -> dict[str, float]:
+        if self._impacts is None:
+            return {}
+        low = high = 0.0
+        for call in calls:
+            provider, seconds = _ECOLOGITS_NAMES[self._listed.provider.id], call.end_unix - call.start_unix
+            energy = self._impacts(provider, self._name, call.metadata["output_tokens"], seconds).energy
+            if energy is None:
+                return {}
+            kwh: Any = energy.value
+            low, high = low + getattr(kwh, "min", kwh), high + getattr(kwh, "max", kwh)
+        return {"provider_joules_low": low * _JOULES_IN_A_KWH, "provider_joules_high": high * _JOULES_IN_A_KWH}
+
+
+def _provider(model: Any) -> dict[str, Any]:
+    """A server of the user's own is priced only if its address is a known provider's."""
+    if type(model) is OpenAILike:
+        return {"provider_api_url": str(model.base_url)}
+    return {"provider_id": "openai" if type(model) is OpenAIChat else str(model.provider).lower()}

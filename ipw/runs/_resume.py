@@ -1,0 +1,117 @@
+"""Go on with a run, once it is certain that the rest will be comparable with what is there."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from ipw._secrets import HIDDEN
+from ipw._settings import RunConfig
+from ipw._settings.field import checked, field_named
+from ipw._settings.file import every_agent_in
+from ipw.analysis._results import Results
+from ipw.errors import UsageError
+from ipw.runs._past import past_of
+from ipw.runs._provenance import record_of, stored
+from ipw.runs._run import Outcome, record_and_report, report
+from ipw.runs._runner import OnProgress
+from ipw.runs._scoring import open_scorer, score_folder
+from ipw.runs._setup import open_questions, set_up
+from ipw.store._folder import RunFolder
+
+# These do not change what is measured.
+_MAY_CHANGE = ("max_cost", "verbose", "output_dir")
+
+
+def resume(
+    folder: str | os.PathLike[str],
+    *,
+    retry_errors: bool = False,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Results:
+    """Do what `ipw resume` does. `config` and `settings` give again what the folder cannot hold: keys and objects.
+
+    Only `max_cost` and `verbose` may differ from the run's own.
+    """
+    return go_on(RunFolder(folder), settings, config_file=config, retry_errors=retry_errors).unwrapped()
+
+
+def go_on(
+    folder: RunFolder,
+    settings: dict[str, Any],
+    on_progress: OnProgress = None,
+    *,
+    config_file: str | os.PathLike[str] | None = None,
+    retry_errors: bool = False,
+    passes: int | None = None,
+) -> Outcome:
+    """Ask what is left, score it and report. An error from before the recording starts is raised."""
+    folder.path = folder.path.absolute()
+    if "working_directory" not in folder.record:
+        raise UsageError(f"{folder.path} is a shareable copy, which cannot go on. Resume the original.")
+    config = _config(folder.record["config"], settings, config_file)
+    home, passes = Path(folder.record["working_directory"]), passes or config.repeats
+    with folder.locked(), contextlib.chdir(home if home.is_dir() else "."):
+        past = past_of(folder, retry_errors=retry_errors)
+        if sum(repeat < passes for repeat, _ in past.done) == passes * folder.record["dataset"]["count"]:
+            return _finish(folder, config)
+        # Before the model is loaded, which may take minutes.
+        with open_questions(config) as questions:
+            if questions.facts["fingerprint"] != folder.record["dataset"]["fingerprint"]:
+                raise UsageError(
+                    f"Cannot resume: the questions of {config.dataset} have changed since the run began.\n"
+                    "Restore them, or start a new run."
+                )
+        with set_up(config) as setup:
+            _refuse_changes(folder.record, record_of(setup))
+            return record_and_report(setup, folder, past, passes, on_progress)
+
+
+def _finish(folder: RunFolder, config: RunConfig) -> Outcome:
+    """Every question has been asked; a judge or the report may have been cut short."""
+    scored = {line["attempt"] for line in folder.entries("scores") if not line["error"]}
+    if any(line["type"] == "end" and line["attempt"] not in scored for line in folder.entries("journal")):
+        with open_scorer(config.scorer or folder.record["scorer"].partition(":")[0], config) as scorer:
+            score_folder(folder, scorer)
+    return report(folder)
+
+
+def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.PathLike[str] | None) -> RunConfig:
+    given = {field_named(RunConfig, key).name: value for key, value in settings.items() if value is not None}
+    hidden = [name for name, value in recorded.items() if HIDDEN in str(value) and name not in given]
+    if hidden and file:
+        # Of a file's several agents, the one that was run is the one whose settings match.
+        found = [own for own in every_agent_in(file) if all(stored(own.get(n)) == recorded[n] for n in hidden)]
+        given |= {name: found[0][name] for name in hidden if found}
+    for name in set(hidden) - given.keys():
+        raise UsageError(f"The setting {name} held a key, which was not stored. Give it again with --config FILE.")
+    config = checked(RunConfig, recorded | given)
+    defaults = {field.name: field.default for field in dataclasses.fields(RunConfig)}
+    for name in given.keys() - _MAY_CHANGE:
+        if stored(getattr(config, name)) != (before := recorded.get(name, stored(defaults[name]))):
+            raise UsageError(f"Cannot resume with another {name}: the run has {before!r}. Start a new run.")
+    return config
+
+
+def _refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
+    for (what, old), new in zip(_identity(before).items(), _identity(now).values(), strict=True):
+        if old != new:
+            raise UsageError(
+                f"Cannot resume: the {what} changed from {old} to {new}, so the figures would not be comparable.\n"
+                "Resume where and how the run began, or start a new run."
+            )
+
+
+def _identity(record: dict[str, Any]) -> dict[str, str]:
+    hardware, server = record["hardware"], record["server"]
+    devices = [
+        f"{device['name']} ({device['uuid'] or device['id']}, by {device['sensor']})"
+        for device in record["sensors"]["devices"]
+    ]
+    return {
+        "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",
+        "sensors": ", ".join(devices),
+        "model": " ".join(str(part) for part in (record["model"], server["model"], server["quantization"]) if part),
+    }
