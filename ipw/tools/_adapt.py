@@ -1,9 +1,11 @@
 """Turn tools, in each form that people write them, into `Tool`s."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pydantic
@@ -28,8 +30,6 @@ def as_tools(given: Any) -> list[Tool]:
         return _from_settings(given)
     if inspect.isclass(given):
         return _build(given.__name__, given, {})
-    if isinstance(given, list | tuple):
-        return [tool for item in given for tool in as_tools(item)]
     if isinstance(given, Toolkit):
         return _from_toolkit(given)
     if isinstance(given, Function):
@@ -38,6 +38,8 @@ def as_tools(given: Any) -> list[Tool]:
         return [_from_object(given)]
     if callable(given):
         return [from_callable(given)]
+    if isinstance(given, Iterable) and not isinstance(given, bytes):
+        return _from_several(given)
     raise UsageError(
         f"A {type(given).__name__} is not a tool. Give a function, an Agno toolkit, "
         "or an object with name, description, schema and execute."
@@ -57,6 +59,18 @@ def from_agno(function: Function) -> Tool:
         return result.content if isinstance(result, ToolResult) else result
 
     return Tool(prepared.name, prepared.description or "", prepared.parameters, execute)
+
+
+def _from_several(several: Iterable[Any]) -> list[Tool]:
+    tools: list[Tool] = []
+    with contextlib.ExitStack() as opened:
+        for given in several:
+            for tool in as_tools(given):
+                tools.append(tool)
+                if tool.close:
+                    opened.callback(tool.close)
+        opened.pop_all()
+    return tools
 
 
 def _from_toolkit(toolkit: Toolkit) -> list[Tool]:
@@ -92,36 +106,64 @@ def _build(name: str, target: Any, params: dict[str, Any]) -> list[Tool]:
         raise
     except Exception as error:
         raise UsageError(f"Cannot build the tool {name!r}: {error}. Check its params.") from error
-    return [dataclasses.replace(tool, settings=params | tool.settings) for tool in as_tools(built)]
+    # What ipw has built is ipw's to close, and only once.
+    close = functools.cache(lambda: finished(built.close())) if hasattr(built, "close") else None
+    try:
+        return [dataclasses.replace(tool, settings=params | tool.settings, close=close) for tool in as_tools(built)]
+    except BaseException:
+        if close:
+            close()
+        raise
 
 
 def _from_object(given: Any) -> Tool:
     derived = from_callable(given.execute)
-    schema = _attribute(given, "schema")
-    if inspect.isclass(schema) and issubclass(schema, pydantic.BaseModel):
-        schema = schema.model_json_schema()
+    name = _attribute(given, "name") or type(given).__name__
+    schema = _json_schema(name, _attribute(given, "schema"))
 
     def execute(arguments: dict[str, Any]) -> Any:
         # An `execute` with one parameter that the schema does not know takes a lone value, or else all of them.
         sole = derived.sole_parameter
         if sole and sole not in schema.get("properties", {sole}):
-            wants_text = derived.schema["properties"][sole].get("type") == "string" and len(arguments) == 1
-            return given.execute(*arguments.values()) if wants_text else given.execute(arguments)
+            if derived.schema["properties"][sole].get("type") != "string":
+                return derived.execute({sole: arguments})
+            text, *others = arguments.values() or [""]
+            return given.execute(text if isinstance(text, str) and not others else json.dumps(arguments))
         return given.execute(**arguments)
 
+    is_built_in = type(given).__module__.startswith("ipw.")
     return Tool(
-        name=_attribute(given, "name") or type(given).__name__,
+        name=name,
         description=_attribute(given, "description") or derived.description or inspect.getdoc(given) or "",
         schema=schema or derived.schema,
         execute=execute if schema else derived.execute,
-        examples=getattr(given, "examples", ()),
-        settings=getattr(given, "settings", {}) if _is_ours(given) else {},
-        close=getattr(given, "close", None) if _is_ours(given) else None,
+        examples=getattr(given, "examples", ()) if is_built_in else (),
+        settings=getattr(given, "settings", {}) if is_built_in else {},
     )
 
 
-def _is_ours(given: Any) -> bool:
-    return type(given).__module__.startswith("ipw.")
+def _json_schema(name: str, schema: Any) -> dict[str, Any]:
+    """A JSON Schema from itself, a pydantic model, an OpenAI tool definition, or a mapping of properties."""
+    if inspect.isclass(schema) and issubclass(schema, pydantic.BaseModel):
+        return schema.model_json_schema()
+    if not schema:
+        return {}
+    if not isinstance(schema, Mapping):
+        raise UsageError(f"The schema of tool {name!r} is a {type(schema).__name__}. Give a JSON Schema as a dict.")
+    if schema.get("type") == "function":
+        schema = schema.get("function", schema)
+    if isinstance(schema.get("name"), str) and (inner := schema.get("parameters") or schema.get("input_schema")):
+        schema = inner
+    if "properties" not in schema and all(isinstance(part, Mapping) for part in schema.values()):
+        schema = {"properties": schema}
+    elif schema.get("type", "object") != "object":
+        schema = {"properties": {"input": schema}, "required": ["input"]}
+    elif not schema.keys() & {"type", "properties", "$ref", "allOf", "anyOf", "oneOf"}:
+        raise UsageError(
+            f"The schema of tool {name!r} is no JSON Schema. "
+            "Write it like {'type': 'object', 'properties': {'city': {'type': 'string'}}}."
+        )
+    return {"type": "object", **schema}
 
 
 def _attribute(given: Any, name: str) -> Any:

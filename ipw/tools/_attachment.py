@@ -2,18 +2,47 @@
 
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
-from ipw._settings.tools import ToolSettings
+from agno.media import Audio, Image
+
+from ipw._settings import RunConfig
 from ipw.tools._context import QueryContext
 
+UNREAD = "unread_attachment"
+_MEDIA = {
+    "images": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
+    "audio": (".mp3", ".wav", ".m4a", ".flac", ".ogg"),
+    "video": (".mp4", ".mov", ".avi", ".mkv", ".webm"),
+}
 
-def attach(query: QueryContext, source: Path, settings: ToolSettings) -> None:
+
+def medium_of(file: Path) -> str | None:
+    """'images', 'audio' or 'video', for a file that has no text."""
+    return next((medium for medium, suffixes in _MEDIA.items() if file.suffix.lower() in suffixes), None)
+
+
+def attach(query: QueryContext, source: Path, settings: RunConfig) -> None:
     """Before the query starts: copy `source` into a folder of its own, since answers may lie beside it."""
-    query.attachment = Path(shutil.copy(source, tempfile.mkdtemp(prefix="ipw-")))
+    query.attachment = copy = Path(tempfile.mkdtemp(prefix="ipw-"), source.name)
+    shutil.copyfile(source, copy)
+    medium, kind, takes = medium_of(copy), copy.suffix[1:].lower(), settings.model_takes or ()
+    if medium == "images" and medium in takes:
+        kind = {"jpg": "jpeg", "tif": "tiff"}.get(kind, kind)
+        query.media = {"images": [Image(content=copy.read_bytes(), format=kind, mime_type=f"image/{kind}")]}
+    elif medium == "audio" and medium in takes:
+        query.media = {"audio": [Audio(content=copy.read_bytes(), format=kind)]}
+    elif medium or not _has_a_reader(settings):
+        query.flags.add(UNREAD)
+
+
+def _has_a_reader(settings: RunConfig) -> bool:
+    names = [tool.get("class") if isinstance(tool, Mapping) else tool for tool in settings.tools or ()]
+    return settings.agent != "simple" and (settings.tools is None or "read_file" in names or "python" in names)
 
 
 def detach(query: QueryContext) -> None:
-    """After the query has ended, and before its flags are read: delete the copy."""
+    """After the query has ended: delete the copy."""
     if query.attachment:
         shutil.rmtree(query.attachment.parent, ignore_errors=True)

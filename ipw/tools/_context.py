@@ -12,6 +12,10 @@ from typing import Any
 from ipw.telemetry._clock import now
 
 
+class ToolError(Exception):
+    """A refusal that is worded for the model, and reaches it as it is."""
+
+
 @dataclass(kw_only=True)
 class QueryContext:
     """One query, as its tools see it."""
@@ -25,6 +29,8 @@ class QueryContext:
     # The caller's event loop, under `arun`: an async tool may hold objects that belong to it.
     loop: asyncio.AbstractEventLoop | None = None
     flags: set[str] = field(default_factory=set)
+    # The text of each file and address that was read, so that turning a page does not read it again.
+    documents: dict[str, str] = field(default_factory=dict)
     start_unix: float = field(default_factory=now)
     stopped: threading.Event = field(default_factory=threading.Event)
     _cancels: list[Callable[[], object]] = field(default_factory=list)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +19,8 @@ def from_callable(function: Callable[..., Any]) -> Tool:
         # What a partial has bound is not the model's to see or change: it may be a key.
         fixed |= inner.keywords.keys()
         inner = inner.func
-    doc = docstring_parser.parse(inspect.getdoc(inner) or "")
+    described = inner.__call__ if inspect.ismethod(inner.__call__) and inner.__call__.__doc__ else inner  # type: ignore[operator]
+    doc = docstring_parser.parse(inspect.getdoc(described) or "")
     notes = {parameter.arg_name: parameter.description for parameter in doc.params}
     every = inspect.signature(function).parameters.values()
     named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in fixed]
@@ -46,7 +46,7 @@ def from_callable(function: Callable[..., Any]) -> Tool:
         return function(*positional, **values)
 
     name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
-    return Tool(re.sub(r"[^\w-]", "", name), (doc.description or "").strip(), schema, execute)
+    return Tool(name, (doc.description or "").strip(), schema, execute)
 
 
 def _adapter(annotation: Any, function: Callable[..., Any]) -> pydantic.TypeAdapter[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,10 +13,9 @@ import referencing
 
 from ipw.errors import UsageError
 from ipw.tools._async import finished
+from ipw.tools._context import ToolError
 
-
-class ToolError(Exception):
-    """A refusal that is worded for the model, and reaches it as it is."""
+__all__ = ["Example", "Tool", "ToolError"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,8 @@ class Tool:
     close: Callable[[], object] | None = None
 
     def __post_init__(self) -> None:
+        # Providers refuse a whole request over a space or a dot in a name.
+        object.__setattr__(self, "name", re.sub(r"[^\w-]+", "_", self.name.strip("<>")))
         try:
             self._validator.check_schema(self.schema)
         except jsonschema.SchemaError as error:

@@ -1,0 +1,133 @@
+"""The text of a document. Nothing is unpacked to disk, and nothing is sent anywhere."""
+
+import csv
+import datetime
+import io
+import os
+import re
+import zipfile
+from pathlib import Path, PurePath
+from types import ModuleType
+from urllib.parse import urljoin
+
+from ipw.tools._context import ToolError
+
+MAX_UNPACKED_BYTES = 500_000_000
+_MAX_DEPTH = 4
+_HTML = (".html", ".htm")
+_RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^\s()\[\]]+")
+# Named one by one: markitdown's own choice includes converters that call speech and video services.
+_CONVERTERS = {
+    ".pdf": "PdfConverter",
+    ".docx": "DocxConverter",
+    ".pptx": "PptxConverter",
+    ".epub": "EpubConverter",
+    **dict.fromkeys(_HTML, "HtmlConverter"),
+}
+
+
+class _TooLargeError(ToolError):
+    pass
+
+
+def load_markitdown() -> ModuleType:
+    """markitdown, which takes seconds to import, and brings onnxruntime with its usage reports."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import markitdown
+
+    return markitdown
+
+
+def text_of(path: str | Path, suffix: str, charset: str | None = None, url: str | None = None) -> str:
+    """The file at `path`, read as the kind of file that `suffix` stands for. Links start from `url`."""
+    text = _Reading(charset).text(Path(path).read_bytes(), suffix.lower(), 0)
+    if url and suffix in _HTML:
+        text = _RELATIVE_LINK.sub(lambda link: urljoin(url, link[0]), text)
+    return text.replace("\r\n", "\n").strip("\ufeff\n\f")
+
+
+class _Reading:
+    """One file, whose nested archives share a limit."""
+
+    def __init__(self, charset: str | None) -> None:
+        self._charset, self._unpacked_bytes = charset, 0
+
+    def text(self, data: bytes, suffix: str, depth: int) -> str:
+        suffix = ".pdf" if data.startswith(b"%PDF-") else suffix
+        try:
+            if data.startswith(b"PK\x03\x04"):
+                archive = self._opened(data, depth)
+                if "xl/workbook.xml" in archive.namelist():
+                    return _sheets(data)
+                if suffix not in _CONVERTERS:
+                    return "\n\n".join(self._member(archive, m, depth) for m in archive.infolist() if not m.is_dir())
+            if suffix in _HTML:
+                return _converted(self._decoded(data).encode(), suffix)
+            return _converted(data, suffix) if suffix in _CONVERTERS else self._decoded(data)
+        except ToolError:
+            raise
+        except Exception as error:
+            raise ToolError(f"it is damaged or locked ({type(error).__name__}: {str(error)[:200]})") from error
+
+    def _decoded(self, data: bytes) -> str:
+        from bs4 import UnicodeDammit
+
+        known = [self._charset] if self._charset else []
+        text = UnicodeDammit(data, known, is_html=True, user_encodings=["utf-8"]).unicode_markup
+        if text is None or "\0" in text:
+            raise ToolError("it is not text, or a kind of document that can be read")
+        return text
+
+    def _opened(self, data: bytes, depth: int) -> zipfile.ZipFile:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        self._unpacked_bytes += sum(member.file_size for member in archive.infolist())
+        if self._unpacked_bytes > MAX_UNPACKED_BYTES:
+            raise _TooLargeError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB, the limit for an archive")
+        if depth >= _MAX_DEPTH:
+            raise ToolError(f"it lies inside {depth} other archives")
+        # Under other methods, zipfile does not stop at a member's declared size.
+        if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in archive.infolist()):
+            raise ToolError("it is compressed by a method other than deflate")
+        return archive
+
+    def _member(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo, depth: int) -> str:
+        with archive.open(member) as stream:
+            data = stream.read(member.file_size)
+        try:
+            text = self.text(data, PurePath(member.filename).suffix.lower(), depth + 1)
+        except _TooLargeError:
+            raise
+        except ToolError as error:
+            text = f"[Not shown: {error}.]"
+        return f"## File: {member.filename}\n\n{text}"
+
+
+def _converted(data: bytes, suffix: str) -> str:
+    markitdown = load_markitdown()
+    limits = markitdown.ArchiveLimits(MAX_UNPACKED_BYTES, 4 * MAX_UNPACKED_BYTES, ratio_grace_bytes=MAX_UNPACKED_BYTES)
+    converter = getattr(markitdown.converters, _CONVERTERS[suffix])()
+    return converter.convert(io.BytesIO(data), markitdown.StreamInfo(extension=suffix), archive_limits=limits).markdown
+
+
+def _sheets(data: bytes) -> str:
+    """Each sheet as CSV. markitdown goes through pandas, which rounds numbers and rewrites 007 and NA."""
+    import openpyxl
+
+    text = io.StringIO()
+    for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+        text.write(f"\n## Sheet: {sheet.title}\n")
+        sheet.reset_dimensions()
+        rows = (map(_cell, row) for row in sheet.values if any(value is not None for value in row))
+        csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    return value.date() if isinstance(value, datetime.datetime) and value.time() == datetime.time() else value
+
+
+if __name__ == "__main__":
+    from ipw.tools._workers import serve
+
+    load_markitdown()
+    serve(text_of)

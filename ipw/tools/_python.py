@@ -1,0 +1,78 @@
+"""The tool that runs the model's Python in pydantic-monty's sandbox."""
+
+import contextlib
+import re
+from typing import Any
+
+import psutil
+
+from ipw.tools._context import ToolError, current_query
+from ipw.tools._pages import positive
+from ipw.tools._reaper import Reaper
+
+_MODULES = (
+    "base64 bisect collections csv dataclasses datetime decimal functools hashlib itertools json math pathlib random "
+    "re statistics unicodedata"
+)
+_MAX_PRINTED_CHARS = 1_000_000
+_PRINTED_CHARS_BEFORE_AN_ERROR = 2000
+_FENCE = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
+
+
+class Python:
+    """Python in a sandbox: no network, and no files but the attachment."""
+
+    name = "python"
+    description = (
+        "Run Python code and get what it prints. Each call starts afresh. It is a subset of Python, with no yield, "
+        "no network, no packages (no numpy or pandas), and no files but the attachment, which open() reads by its "
+        f"name. Modules: {_MODULES}."
+    )
+
+    def __init__(self, seconds: float = 10, memory_mb: int = 256) -> None:
+        import pydantic_monty
+
+        positive("seconds", seconds, (int, float))
+        positive("memory_mb", memory_mb)
+        self.settings = {"seconds": seconds, "memory_mb": memory_mb, "sandbox": f"monty {pydantic_monty.__version__}"}
+        self._limits: Any = {
+            "max_feed_duration_secs": seconds,
+            "max_memory": memory_mb * 10**6,
+            "max_suspensions": 10**6,
+        }
+        with contextlib.ExitStack() as stack:
+            self._reaper = stack.enter_context(contextlib.closing(Reaper()))
+            # The sandbox's clock stands still during file operations; the pool's does not.
+            pool = pydantic_monty.Monty(max_processes=1024, request_timeout=seconds + 1)
+            self._pool = stack.enter_context(pool)
+            self.execute("pass")
+            self.close = stack.pop_all().close
+
+    def execute(self, code: str) -> str:
+        """Run `code` in a fresh session."""
+        import pydantic_monty as monty
+
+        query, printed = current_query(), monty.CollectString(max_bytes=_MAX_PRINTED_CHARS)
+        with contextlib.ExitStack() as stack:
+            # A sleep would be waited out in this process, where nothing can stop it.
+            session = stack.enter_context(self._pool.checkout(limits=self._limits, os_policy={"sleep": "zero"}))
+            worker = psutil.Process(session.worker_pid or -1)
+            self._reaper.watch(worker.pid)
+            stack.enter_context(query.cancelling(lambda: _kill(worker)))
+            mounts = [
+                stack.enter_context(monty.MountDir(host_path=file.parent, virtual_path="/files", mode="read-only"))
+                for file in filter(None, [query.attachment])
+            ]
+            try:
+                value = session.feed_run(_FENCE.sub(r"\1", code), print_callback=printed, mount=mounts)
+            except monty.MontyError as error:
+                cause = error.display() if hasattr(error, "display") else str(error)
+                before = printed.output[-_PRINTED_CHARS_BEFORE_AN_ERROR:]
+                raise ToolError(f"{cause}\nPrinted before that:\n{before}" if before else cause) from None
+        shown = printed.output + ("" if value is None else repr(value))
+        return shown.rstrip("\n") or "[Nothing was printed. Use print().]"
+
+
+def _kill(worker: psutil.Process) -> None:
+    with contextlib.suppress(psutil.Error):
+        worker.kill()
