@@ -1,5 +1,6 @@
 """The tools that a run's settings choose."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,8 +23,7 @@ def _configured(given: Any, settings: RunConfig) -> Any:
     """A built-in tool with the run's settings as the defaults of its params."""
     workers = {"workers": min(settings.concurrency, _MAX_WORKERS)}
     pages = {"page_chars": min(settings.page_chars, max(settings.max_tool_chars - _PAGE_NOTE_CHARS, 1))}
-    dataset = settings.dataset if isinstance(settings.dataset, str) else ""
-    web = {"web_cache": settings.web_cache, "refuse": [dataset[3:]] if dataset.startswith("hf:") else []}
+    web = {"web_cache": settings.web_cache, "refuse": re.findall("^hf:([^/]+/[^/]+)", str(settings.dataset))}
     params: dict[str, dict[str, Any]] = {
         "read_file": {**workers, **pages},
         "web_search": {**workers, **web, "searxng_url": settings.searxng_url},

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 
 from ipw.tools._context import ToolError
 
-MAX_UNPACKED_BYTES = 500_000_000
+_MAX_UNPACKED_BYTES = 500_000_000
 _MAX_DEPTH = 4
 _HTML = (".html", ".htm")
 _RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^\s()\[\]]+")
@@ -30,7 +30,7 @@ class _TooLargeError(ToolError):
     pass
 
 
-def load_markitdown() -> ModuleType:
+def _load_markitdown() -> ModuleType:
     """markitdown, which takes seconds to import, and brings onnxruntime with its usage reports."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import markitdown
@@ -62,18 +62,18 @@ class _Reading:
                 if suffix not in _CONVERTERS:
                     return "\n\n".join(self._member(archive, m, depth) for m in archive.infolist() if not m.is_dir())
             if suffix in _HTML:
-                return _converted(self._decoded(data).encode(), suffix)
-            return _converted(data, suffix) if suffix in _CONVERTERS else self._decoded(data)
+                return _converted(self._decoded(data, "utf-8").encode(), suffix)
+            return _converted(data, suffix) if suffix in _CONVERTERS else self._decoded(data, "utf-8", "windows-1252")
         except ToolError:
             raise
         except Exception as error:
             raise ToolError(f"it is damaged or locked ({type(error).__name__}: {str(error)[:200]})") from error
 
-    def _decoded(self, data: bytes) -> str:
+    def _decoded(self, data: bytes, *likely: str) -> str:
         from bs4 import UnicodeDammit
 
         known = [self._charset] if self._charset else []
-        text = UnicodeDammit(data, known, is_html=True, user_encodings=["utf-8"]).unicode_markup
+        text = UnicodeDammit(data, known, is_html=True, user_encodings=likely).unicode_markup
         if text is None or "\0" in text:
             raise ToolError("it is not text, or a kind of document that can be read")
         return text
@@ -81,8 +81,8 @@ class _Reading:
     def _opened(self, data: bytes, depth: int) -> zipfile.ZipFile:
         archive = zipfile.ZipFile(io.BytesIO(data))
         self._unpacked_bytes += sum(member.file_size for member in archive.infolist())
-        if self._unpacked_bytes > MAX_UNPACKED_BYTES:
-            raise _TooLargeError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB, the limit for an archive")
+        if self._unpacked_bytes > _MAX_UNPACKED_BYTES:
+            raise _TooLargeError(f"it unpacks to more than {_MAX_UNPACKED_BYTES // 10**6} MB, the limit for an archive")
         if depth >= _MAX_DEPTH:
             raise ToolError(f"it lies inside {depth} other archives")
         # Under other methods, zipfile does not stop at a member's declared size.
@@ -103,8 +103,10 @@ class _Reading:
 
 
 def _converted(data: bytes, suffix: str) -> str:
-    markitdown = load_markitdown()
-    limits = markitdown.ArchiveLimits(MAX_UNPACKED_BYTES, 4 * MAX_UNPACKED_BYTES, ratio_grace_bytes=MAX_UNPACKED_BYTES)
+    markitdown = _load_markitdown()
+    # Its own limits are lower, and count each time that a member is read.
+    size = _MAX_UNPACKED_BYTES
+    limits = markitdown.ArchiveLimits(max_member_bytes=size, max_total_bytes=4 * size, ratio_grace_bytes=size)
     converter = getattr(markitdown.converters, _CONVERTERS[suffix])()
     return converter.convert(io.BytesIO(data), markitdown.StreamInfo(extension=suffix), archive_limits=limits).markdown
 
@@ -129,5 +131,5 @@ def _cell(value: object) -> object:
 if __name__ == "__main__":
     from ipw.tools._workers import serve
 
-    load_markitdown()
+    _load_markitdown()
     serve(text_of)

@@ -126,8 +126,10 @@ class McpServer:
         """The error, and the server's last words if it has gone."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self._log.seek(0)
-        last = self._log.read().strip().splitlines()[-1:] if "closed" in str(error).lower() else []
+        last = []
+        if "closed" in str(error).lower():
+            self._log.seek(0)
+            last = self._log.read().strip().splitlines()[-1:]
         return scrub(". ".join([str(error), *last]), list(self._env.values()))[:500]
 
 

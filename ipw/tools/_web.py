@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import httpx
 
-import ipw
 from ipw.tools._addresses import checked_url, is_public
 from ipw.tools._async import background_loop, wait_for
 from ipw.tools._context import ToolError, current_query
@@ -79,7 +78,7 @@ class Web:
             verify=self._tls, proxy=proxy, trust_env=False, timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS)
         )
         await stack.enter_async_context(client)
-        headers = {"Host": url.netloc.decode(), "User-Agent": f"ipw/{ipw.__version__} (benchmark harness)"}
+        headers = {"Host": url.netloc.decode(), "User-Agent": "ipw (benchmark harness)"}
         failures = []
         # Connect to an address that was checked: a second look-up could give another. A proxy looks up its own.
         for target in [host] if proxy else dict.fromkeys([addresses[0], addresses[-1]]):

@@ -33,7 +33,7 @@ class Workers:
             self._pool = _pools[self._key] = _pools.get(self._key) or _Pool(*self._key)
             self._pool.users.add(self)
 
-    def call(self, seconds: float, **arguments: Any) -> Any:
+    def call(self, seconds: float, /, **arguments: Any) -> Any:
         """What the module's job gives for `arguments`. It is stopped with the query, or after `seconds`."""
         query, worker = current_query(), None
         while worker is None:
