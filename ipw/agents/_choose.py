@@ -1,5 +1,6 @@
 """Find the agent that a run's settings name."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +12,11 @@ from ipw._settings import RunConfig
 from ipw.agents import _BUILT_IN
 from ipw.agents._episode import Solver
 from ipw.agents._outside import agno_agent, function
+from ipw.agents._outside.borrowed import BorrowedReact
 from ipw.agents._outside.command import CommandAgent
 from ipw.agents._outside.command_line import read_command
 from ipw.agents._outside.own_model import connection_of
+from ipw.agents.react import React
 from ipw.errors import UsageError
 from ipw.models._connect import Connection
 from ipw.tools._tool import Tool
@@ -42,6 +45,8 @@ def maker_for(config: RunConfig) -> Maker:
     elif isinstance(own := _own_agent(config), Agent):
         agno_agent.check(own)
         make = functools.partial(agno_agent.AgnoAgent, own)
+    elif isinstance(own, React):
+        make = functools.partial(BorrowedReact, own)
     else:
         function.keywords_of(own)
         make = functools.partial(function.FunctionAgent, own)
@@ -55,6 +60,9 @@ def own_connection(config: RunConfig) -> Connection | None:
         return None
     if isinstance(own := _own_agent(config), Agent):
         return connection_of(own.model, config) if own.model else None
+    if isinstance(own, React):
+        engine_facts = own._connection.engine_facts if own._connection else {}
+        return dataclasses.replace(connection_of(own.model, config), engine_facts=engine_facts)
     return None if function.takes_model(own) else function.unseen_connection(config)
 
 

@@ -22,7 +22,7 @@ from agno.tools import Function, FunctionCall, Toolkit
 
 from ipw._secrets import environment_keys, scrub
 from ipw._settings import RunConfig
-from ipw.agents._call import Reply, call_model, without_retries
+from ipw.agents._call import call_model, without_retries
 from ipw.agents._episode import Episode
 from ipw.agents._outside.own_model import warm_up
 from ipw.agents._result import AgentRunResult, Step, StopReason
@@ -87,8 +87,7 @@ class AgnoAgent:
         # Agno imports much at its first use of an agent.
         _fresh_copy(self._agent, self._model).initialize_agent()
         warm_up(self._model, self._config)
-        instructions = self._agent.instructions
-        return {"kind": "agno", "name": self._agent.name, "instructions": instructions}
+        return {"kind": "agno", "name": self._agent.name, "instructions": self._agent.instructions}
 
     def close(self) -> None:
         """The tools are the user's to close."""
@@ -130,7 +129,8 @@ class _Turns:
                 observed.append(function_call.error or function_call.result)
             return outcome
 
-        model.invoke, model.ainvoke = self._invoke, ainvoke
+        # Agno's managers deep-copy the model, which would copy a bound method's object too.
+        model.invoke, model.ainvoke = lambda **request: self._invoke(**request), ainvoke
         model.run_function_call, model.arun_function_call = run_function_call, arun_function_call
         return model
 
@@ -148,8 +148,8 @@ class _Turns:
         if forced := self._rounds >= self._config.max_iterations and bool(request.get("tools")):
             request |= {"tools": None, "tool_choice": None}
         with self._guarded():
-            options = {"stream": self._config.stream, "stop": None, "max_retries": self._config.max_retries}
-            reply: Reply = call_model(self._model, request, self._episode, **options)  # type: ignore[arg-type]
+            stream, retries = self._config.stream, self._config.max_retries
+            reply = call_model(self._model, request, self._episode, stream=stream, stop=None, max_retries=retries)
         calls = [] if forced else reply.calls
         self._rounds += bool(calls)
         self.stop_reason = "truncated" if reply.truncated else "max_iterations" if forced else "answered"
@@ -181,8 +181,8 @@ def _fresh_copy(agent: Agent, model: Model) -> Any:
         manager.model = model
         if getattr(manager, "db", None):
             manager.db = db or InMemoryDb()
-    fresh = agent.deep_copy(update={"model": model, "db": db, "session_id": str(uuid.uuid4()), **managers})
-    fresh.__class__ = _quiet(type(agent))
+    fresh: Any = agent.deep_copy(update={"model": model, "db": db, "session_id": str(uuid.uuid4()), **managers})
+    fresh.__class__ = _quiet(fresh.__class__)
     return fresh
 
 

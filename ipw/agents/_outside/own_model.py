@@ -21,7 +21,7 @@ def warm_up(model: Model, config: RunConfig) -> None:
 
 def connection_of(model: Model, config: RunConfig) -> Connection:
     """A copy of the agent's own model. --temperature and --max-tokens override its own values."""
-    address = address_of(model)
+    address = _address_of(model)
     named_another = config.model != "local" and model.id not in (config.model, config.model.partition(":")[2])
     if named_another or (config.base_url and _api_address(config.base_url) != (address and _api_address(address))):
         raise UsageError(
@@ -29,7 +29,7 @@ def connection_of(model: Model, config: RunConfig) -> Connection:
             "or build the agent without a model."
         )
     own: Any = copy.copy(model)
-    if isinstance(getattr(own, "options", None), dict) or own.provider == "Ollama":
+    if _is_ollama(own):
         given = {"temperature": config.temperature, "num_predict": config.max_tokens}
         options = {name: value for name, value in given.items() if value is not None}
         own.options = {"num_predict": _DEFAULT_MAX_TOKENS} | (own.options or {}) | options
@@ -47,9 +47,14 @@ def connection_of(model: Model, config: RunConfig) -> Connection:
     return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature)
 
 
-def address_of(model: Any) -> str:
+def _address_of(model: Any) -> str:
     """The server that the model was given, or nothing for a provider's own."""
-    if model.provider == "Ollama" and not model.api_key:
+    if _is_ollama(model) and not model.api_key:
         return model.host or os.environ.get("OLLAMA_HOST") or "127.0.0.1:11434"
     given = (getattr(model, "client_params", None) or {}).get("base_url") or getattr(model, "base_url", None)
     return str(given or getattr(getattr(model, "client", None), "base_url", ""))
+
+
+def _is_ollama(model: Any) -> bool:
+    """Agno's class for Ollama's own API has `host` and `options` in place of the usual fields."""
+    return hasattr(model, "host") and hasattr(model, "options")

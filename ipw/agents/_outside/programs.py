@@ -34,11 +34,9 @@ class Programs:
     def __init__(self) -> None:
         self._requests, theirs = socket.socketpair()
         with theirs:
-            script = Path(__file__).with_name("keeper.py")
+            line = [sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))]
             # In a session of its own, the keeper outlives a signal to our whole group, and can clear up.
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-P", script], stdin=theirs, stdout=subprocess.DEVNULL, start_new_session=True
-            )
+            self._keeper = subprocess.Popen(line, stdin=theirs.fileno(), start_new_session=True)
         if not self._requests.recv(1):
             raise IpwError("Cannot start the process that runs the agent's program. Its error is above.")
 

@@ -20,7 +20,7 @@ from aiohttp import web
 from ipw._text import inert
 from ipw.agents._outside.relay import Relay, refusal
 from ipw.agents._outside.visit import Visit
-from ipw.agents._outside.wire import Reading, for_the_run, json_object, wants_usage
+from ipw.agents._outside.wire import Reading, for_the_run, json_object
 from ipw.errors import UsageError
 from ipw.models._connect import Connection, is_loopback
 
@@ -143,4 +143,4 @@ class Proxy:
         send = functools.partial(
             self._session.post, f"{self._server}/{path}", data=json.dumps(sent).encode(), allow_redirects=False
         )
-        return Relay(request, send, visit, Reading(hide_usage=chat and not wants_usage(asked)), [self.real_key], facts)
+        return Relay(request, send, visit, Reading(asked, sent), [self.real_key], facts)

@@ -44,13 +44,14 @@ def tool_results(request: dict[str, Any]) -> dict[str, str]:
 class Reading:
     """One reply, read whole or as a stream. Whatever has an unexpected shape is passed over."""
 
-    def __init__(self, *, hide_usage: bool) -> None:
+    def __init__(self, asked: dict[str, Any], sent: dict[str, Any]) -> None:
         self.results: dict[str, Any] = {}
         self.text = ""
         self.error: str | None = None
         # The stream's last event has come.
         self.over = False
-        self._hide_usage = hide_usage
+        self._hide_usage = "stream_options" in sent and not _object(asked.get("stream_options")).get("include_usage")
+        self._responses_cap = sent.get("max_output_tokens")
         self._pieces: list[dict[str, Any]] = []
         self._unfinished = b""
 
@@ -67,7 +68,9 @@ class Reading:
     @property
     def truncated(self) -> bool:
         """Whether the reply was cut at a token cap."""
-        return self.results.get("finish_reason") in ("length", "incomplete")
+        # llama.cpp's Responses API says "completed" even then.
+        at_cap = self._responses_cap is not None and self.results.get("output_tokens", 0) >= self._responses_cap
+        return at_cap or self.results.get("finish_reason") in ("length", "incomplete")
 
     def tool_calls(self) -> list[ToolCall]:
         """The calls that the model asked for."""
@@ -137,11 +140,6 @@ def json_object(data: bytes) -> dict[str, Any]:
         return _object(json.loads(data))
     except (ValueError, RecursionError):
         return {}
-
-
-def wants_usage(request: dict[str, Any]) -> bool:
-    """Whether a streamed Chat Completions request asks for its usage."""
-    return bool(_object(request.get("stream_options")).get("include_usage"))
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -1,0 +1,83 @@
+"""What the proxy adds to a model call and to a stream's chunks, and what starting a program costs.
+
+Run from the checkout: .venv/bin/python -m scripts.benchmark_proxy
+The server and the client each have a process of their own, as in a real run. Direct and proxied calls alternate.
+"""
+
+import http.client
+import json
+import multiprocessing
+import os
+import shlex
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from multiprocessing.connection import Connection
+from statistics import median
+from typing import Any
+from urllib.parse import urlsplit
+
+CALLS, STREAMS, CHUNKS, STARTS = 500, 20, 10, 50
+PAUSE_SECONDS = 0.02
+
+
+def serve(parent: Connection) -> None:
+    from tests.support.server import Raw, ScriptedServer, chunk, say
+
+    class Stamped(dict[str, Any]):
+        """A chunk that holds the time at which it is sent."""
+
+        def items(self) -> Any:
+            return chunk({"content": repr(time.monotonic())}).items()
+
+    stream = Raw(chunks=[PAUSE_SECONDS, Stamped(stamp=True)] * CHUNKS + [chunk({}, "stop")])
+    parent.send(ScriptedServer(lambda request: stream if request["stream"] else say("word " * 200)).url)
+    parent.recv()
+
+
+def client(direct: str) -> None:
+    """The agent's program. Its reply is the median seconds of each kind of measurement."""
+    addresses = {"direct": direct, "proxied": os.environ["OPENAI_BASE_URL"]}
+    links = {name: http.client.HTTPConnection(urlsplit(url).netloc) for name, url in addresses.items()}
+    headers = {"Authorization": f"Bearer {os.environ['OPENAI_API_KEY']}"}
+    seconds = defaultdict(list)
+    for stream in [False] * CALLS + [True] * STREAMS:
+        body = json.dumps({"model": "m", "stream": stream, "messages": [{"role": "user", "content": "word " * 1000}]})
+        for name, link in links.items():
+            start = time.monotonic()
+            link.request("POST", "/v1/chat/completions", body.encode(), headers)
+            reply = link.getresponse()
+            assert reply.status == 200
+            for line in reply:
+                if stream and b'"content"' in line:
+                    sent = float(json.loads(line[6:])["choices"][0]["delta"]["content"])
+                    seconds[f"chunk {name}"].append(time.monotonic() - sent)
+            reply.close()
+            if not stream:
+                seconds[f"call {name}"].append(time.monotonic() - start)
+    print(json.dumps({name: median(values) for name, values in seconds.items()}))
+
+
+def main() -> None:
+    import ipw
+    from tests.support.files import read_jsonl
+
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=[theirs], daemon=True).start()
+    url = ours.recv()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"model": "m", "base_url": url, "idle_seconds": 0, "sensors": "estimate", "output_dir": folder}
+        results = ipw.run(agent_command=shlex.join([sys.executable, __file__, url]), max_queries=1, **settings)
+        assert results.queries.lm_calls[0] == CALLS + STREAMS, results.queries.error[0]
+        ended = next(line for line in read_jsonl(results.path / "journal.jsonl") if line["type"] == "end")
+        starts = ipw.run(agent_command="true", max_queries=STARTS, **settings).queries.seconds
+    seconds = json.loads(ended["reply"])
+    for kind in ("call", "chunk"):
+        direct, proxied = seconds[f"{kind} direct"] * 1000, seconds[f"{kind} proxied"] * 1000
+        print(f"{kind}: {direct:.2f} ms direct, {proxied:.2f} ms proxied, {proxied - direct:+.2f} ms")
+    print(f"a query whose program does nothing: {starts.median() * 1000:.1f} ms")
+
+
+if __name__ == "__main__":
+    client(sys.argv[1]) if sys.argv[1:] else main()
