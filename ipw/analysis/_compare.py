@@ -193,7 +193,7 @@ def _caveats(
     for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True):
         if (found["cost_per_query"] or {}).get("differs") and all(own[a] == own[b] for own in settings.values()):
             yield (
-                f"{found['a']} and {found['b']} have the same settings, so their gap comes from elsewhere, "
+                f"{found['a']} and {found['b']} have the same recorded settings, so their gap comes from elsewhere, "
                 "such as other work on the machine. Trust no gap here that is not larger."
             )
     if by == "joules" and (allowed := [found["drift_allowed"] for found in pairs if found["cost_per_query"]]):

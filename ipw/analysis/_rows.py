@@ -56,7 +56,7 @@ class Rows:
         grid = np.full((self.question.max(initial=-1) + 1, int(self.repeat.max(initial=-1)) + 1), np.nan)
         grid[self.question, self.repeat.astype(int)] = values
         grid = grid[~np.isnan(grid).all(axis=1)]
-        return grid[:, ~np.isnan(grid).any(axis=0)]
+        return grid[:, ~np.isnan(grid).any(axis=0) & bool(len(grid))]
 
 
 def billed(queries: pd.DataFrame, name: str) -> np.ndarray:

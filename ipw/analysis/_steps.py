@@ -3,8 +3,12 @@
 import json
 from typing import Any
 
+import numpy as np
+
+from ipw.analysis._breakdowns import outcomes
 from ipw.analysis._results import Results
 from ipw.analysis._summary import plain
+from ipw.errors import UsageError
 
 _SPAN_COLUMNS = ("kind", "name", "seconds", "input_tokens", "output_tokens", "joules", "attribution", "error")
 
@@ -41,3 +45,14 @@ class Steps:
             "steps": steps,
             "overhead_joules": plain(self._overhead[row]),
         }
+
+
+def stories_of(results: Results, query_id: str) -> list[dict[str, Any]]:
+    """Each repeat of one query: its row, its outcome and its steps."""
+    queries = results.queries
+    if not len(rows := np.flatnonzero(queries.query_id == query_id)):
+        known = ", ".join(queries.query_id.unique()[:5]) or "none"
+        raise UsageError(f"This run has no finished query {query_id!r}. Take an id from queries.csv (first: {known}).")
+    steps, chosen = Steps(results), queries.iloc[rows]
+    records = chosen.astype(object).where(chosen.notna(), None).assign(outcome=outcomes(chosen)).to_dict("records")
+    return [plain(record | steps.of(int(row))) for row, record in zip(rows, records, strict=True)]

@@ -73,8 +73,7 @@ def _totals(queries: pd.DataFrame) -> dict[str, Any]:
     counts |= {name: numbers(queries, name) for name in ("lm_calls", "tool_calls")}
     parts = ("", "lm_", "tool_", "overhead_", "gpu_", "cpu_", "dram_")
     amounts = {name: numbers(queries, name) for name in (*(f"{part}joules" for part in parts), "joules_above_idle")}
-    priced = ["cost_usd", "provider_joules_low", "provider_joules_high"]
-    amounts |= {name: billed(queries.reindex(columns=[name, "status", "input_tokens"]), name) for name in priced}
+    amounts |= {name: billed(queries, name) for name in ("cost_usd", "provider_joules_low", "provider_joules_high")}
     totals: dict[str, Any] = {name: plain(own.sum()) if len(own) else None for name, own in (counts | amounts).items()}
     return totals | {name: int(totals[name]) for name in counts if totals[name] is not None}
 

@@ -21,6 +21,7 @@ _FLAGS = {
     "scorer_error": "could not be scored, and are left out of accuracy. See scores.jsonl for the errors.",
     "unread_attachment": "had an attachment that the agent did not read. Give it a tool or a model that can.",
     "no_network": "called a web tool that had no network, which lowers accuracy. Run where the web can be reached.",
+    "web_replayed": "got web replies from --web-cache, so their joules omit the download. Compare like with like.",
     "no_answer_found": "gave a reply with no answer to take; they count as wrong. Read one with ipw report --query ID.",
     "no_model_call": "made no model call through the proxy, so their tokens are unknown. "
     "Make the program use OPENAI_BASE_URL and OPENAI_API_KEY.",
@@ -63,7 +64,8 @@ def _size(summary: dict[str, Any]) -> Iterator[str]:
 def _drift(summary: dict[str, Any]) -> Iterator[str]:
     remedy = "Look for heat or other work on the machine, and interleave the runs that you compare with ipw study."
     if change := summary["drift_over_run"]:
-        yield f"Energy drifted: the same tokens took {change:+.0%} joules in the run's second half. {remedy}"
+        amount = f"{abs(change):.0%} {'more' if change > 0 else 'fewer'}"
+        yield f"Energy drifted: the same tokens took {amount} joules in the run's second half. {remedy}"
     elif ((summary["pass_spread"] or {}).get("joules") or 0) > _NOTABLE_SHARE:
         yield f"Joules vary by {summary['pass_spread']['joules']:.0%} between passes, by drift or by chance. {remedy}"
 

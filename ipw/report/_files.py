@@ -8,6 +8,7 @@ from ipw.analysis._results import Results, load, with_carbon
 from ipw.errors import UsageError
 from ipw.report._page import comparison_page, run_page
 from ipw.store._folder import RunFolder, replace_file
+from ipw.store._shareable import is_recorded
 
 
 def rebuild(folder: RunFolder, grams_per_kwh: float | None = None) -> Results:
@@ -30,6 +31,8 @@ def write_comparison(comparison: Comparison, path: str | os.PathLike[str]) -> No
 
 def write_text(path: Path, text: str) -> None:
     """Write a file that the user has named, whole or not at all."""
+    if is_recorded(path):
+        raise UsageError(f"{path} is part of a run's record, and must stay. Choose another --output.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, lambda partial: partial.write_text(text, encoding="utf-8"))

@@ -32,8 +32,8 @@ def methods_of(results: Results) -> str:
         f"at concurrency {config['concurrency']}.",
         not summary["finished"] and f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished.",
         summary["scored"]
-        and f"Answers were judged by the {summary['scorer']} scorer; failed queries ({failed:,}) count as wrong, "
-        "and their energy is counted.",
+        and f"Answers were judged by the {summary['scorer']} scorer; errors and timeouts ({failed:,}) count as wrong, "
+        "and the energy of wrong answers is counted.",
         f"Energy was {listed([f'{_HOW[source]} {listed(names)}' for source, names in sources.items()])}.",
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"

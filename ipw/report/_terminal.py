@@ -34,7 +34,7 @@ def print_summary(results: Results, *, breakdowns: bool = False) -> None:
             _print_table(console, table)
         console.print()
     _print_notes(console, summary["warnings"])
-    console.print(inert(f"Results: {results.path}"), soft_wrap=True)
+    console.print(inert(f"Page: {results.path / 'report.html'}\nResults: {results.path}"), soft_wrap=True)
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -69,6 +69,7 @@ def print_query(story: dict[str, Any]) -> None:
         _print_fields(console, {f"   {key}": step.get(key) for key in ("thought", "input", "observation", "error")})
     console.print(f"Overhead: {figure(story['overhead_joules'])} J", style="cyan")
     _print_fields(console, {key.title(): story[key] for key in ("reply", "answer", "expected", "error")})
+    console.print()
 
 
 def _console() -> Console:

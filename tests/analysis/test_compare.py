@@ -53,7 +53,7 @@ def test_passes_that_spread_widen_the_interval_and_sittings_narrow_it():
 
 
 def test_twins_that_differ_are_pointed_out():
-    assert "have the same settings" in only_pair(recorded(JOULES), recorded(2 * JOULES))[1]
+    assert "have the same recorded settings" in only_pair(recorded(JOULES), recorded(2 * JOULES))[1]
 
 
 def test_only_questions_with_the_same_id_and_text_are_paired():

@@ -7,6 +7,7 @@ import ipw
 from ipw.report._files import rebuild
 from ipw.store._folder import RunFolder
 from tests.support.recorded import CPU, GPU, recorded
+from tests.support.server import say
 
 METRICS = """accuracy joules_per_query joules_per_correct intelligence_per_joule intelligence_per_watt
 joules_per_output_token seconds_per_query""".split()  # noqa: SIM905
@@ -37,6 +38,7 @@ def test_no_correct_answer_gives_a_lower_bound():
     assert cost["reason"] and (inverse["value"], inverse["low"]) == (0, 0) and inverse["high"] > 0
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     "case",
     [
@@ -44,7 +46,7 @@ def test_no_correct_answer_gives_a_lower_bound():
         {"joules": [100]},
         {"joules": [100], "correct": False},
         {"joules": [[100], [120]]},
-        {"joules": [100, 50], "correct": None},
+        {"joules": [[100, 50]] * 2, "correct": None},
         {"joules": [[100, 50]] * 2, "scope": "client"},
         {"joules": [100, 50], "lost": True},
     ],
@@ -103,7 +105,7 @@ def test_a_sound_run_has_no_warning():
         ("Too few questions (5)", {"joules": [10] * 5}),
         ("Too few correct answers (3)", {"joules": [10] * 40, "correct": [True] * 3 + [False] * 37}),
         ("unfinished: 1 of 9", {"joules": [10], "planned": 9}),
-        ("took +30% joules", {"joules": [10] * 20 + [13] * 20}),
+        ("took 30% more joules", {"joules": [10] * 20 + [13] * 20}),
         ("1 of 1 queries had a reply truncated", {"joules": [10], "end": lambda _: {"stop_reason": "truncated"}}),
         ("had no network", {"joules": [10], "end": lambda _: {"flags": ["no_network"]}}),
         ("did not read", {"joules": [10], "end": lambda _: {"flags": ["unread_attachment"]}}),
@@ -119,8 +121,6 @@ def test_a_doubtful_run_warns(words, case):
 
 
 def test_a_prompt_cached_by_earlier_queries_warns(run, server):
-    from tests.support.server import say
-
     usage = {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 90}}
     server.script = [say("1", usage=usage | {"total_tokens": 105})]
     assert warned(run(agent="simple", max_queries=2).summary, "cache held 90%")

@@ -34,9 +34,7 @@ def command(
       ipw compare results/*
       ipw compare results/A results/B --label small --label large --basis gpu
     """
-    # A shell's wildcard also matches the files that lie beside the runs.
-    folders = [run for run in runs if not run.is_file()]
-    if len(folders) < 2:
+    if len(folders := folders_among(runs)) < 2:
         raise UsageError("A comparison needs the folders of two runs or more. For one run, use ipw report.")
 
     from ipw.analysis._compare import compare
@@ -52,3 +50,8 @@ def command(
     else:
         print_comparison(comparison)
         print(inert(f"Page: {page}"))
+
+
+def folders_among(paths: list[Path]) -> list[Path]:
+    """A shell's wildcard also matches the files that lie beside the runs."""
+    return [path for path in paths if not path.is_file()]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ipw.cli._commands.export import CarbonIntensity
 from ipw.cli._options import Json
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 def command(
     run: Annotated[str, typer.Argument(help="A run's folder.")],
+    query: Annotated[str | None, typer.Option(metavar="ID", help="Show this query's steps instead.")] = None,
+    carbon_intensity: CarbonIntensity = None,
     scorer: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score the stored replies again. Earlier verdicts are kept.")
     ] = None,
@@ -21,6 +24,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Rebuild a run's tables, summary and page from what it recorded."""
+    from ipw.analysis._results import load
     from ipw.report._files import rebuild
     from ipw.store._folder import RunFolder
 
@@ -29,14 +33,30 @@ def command(
         from ipw.runs._scoring import score_again
 
         score_again(folder, scorer, judge_model, judge_base_url)
-    show(rebuild(folder), as_json)
+    if query is None:
+        show(rebuild(folder, carbon_intensity), as_json, breakdowns=True)
+    else:
+        # Looking at a query writes nothing, unless new verdicts have made the tables stale.
+        _show_query(rebuild(folder) if scorer or judge_model else load(run), query, as_json)
 
 
-def show(results: "Results", as_json: bool) -> None:
+def show(results: "Results", as_json: bool, *, breakdowns: bool = False) -> None:
     """Print a run's summary, for a person or for a program."""
     from ipw.report._terminal import print_summary
 
     if as_json:
         print(json.dumps(results.summary | {"path": str(results.path)}, indent=2))
     else:
-        print_summary(results)
+        print_summary(results, breakdowns=breakdowns)
+
+
+def _show_query(results: "Results", query_id: str, as_json: bool) -> None:
+    from ipw.analysis._steps import stories_of
+    from ipw.report._terminal import print_query
+
+    stories = stories_of(results, query_id)
+    if as_json:
+        print(json.dumps(stories, indent=2))
+    else:
+        for story in stories:
+            print_query(story)

@@ -1,0 +1,43 @@
+"""ipw export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ipw._text import inert
+from ipw.cli._commands.compare import folders_among
+
+CarbonIntensity = Annotated[float | None, typer.Option(metavar="G", help="Grams of CO2e for each kWh; adds CO2e.")]
+
+
+def command(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="A run's folder, or several to compare.")],
+    formats: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="markdown, latex, plots, perfetto, share or gaia; repeat for more. Default: all that apply.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A folder; for one format, its own path. Default: RUN/export.")
+    ] = None,
+    repeat: Annotated[int, typer.Option(metavar="N", min=0, help="The pass that a GAIA submission takes.")] = 0,
+    carbon_intensity: CarbonIntensity = None,
+) -> None:
+    """Write tables, plots, a trace, a GAIA submission, or a copy that may be shared.
+
+    \b
+    Examples:
+      ipw export results/RUN
+      ipw export results/RUN --format share --output public/run
+      ipw export results/A results/B --format latex --output table.tex
+    """
+    from ipw.analysis._results import load, with_carbon
+    from ipw.report._export import export
+
+    loaded = [with_carbon(load(run), carbon_intensity) for run in folders_among(runs) or runs]
+    for path in export(loaded, formats or (), output and output.expanduser(), repeat):
+        print(inert(path))
