@@ -42,7 +42,8 @@ class ReadFile:
                 if not text.strip() and file.suffix.lower() == ".pdf":
                     raise ToolError("its pages are pictures, with no text")
             except ToolError as error:
-                query.flags.add(UNREAD)
+                if not query.stopped.is_set():
+                    query.flags.add(UNREAD)
                 raise ToolError(f"cannot read {file.name}: {error}") from None
             query.documents[file.name] = text
         return page_of(query.documents[file.name], page, self.settings["page_chars"])
