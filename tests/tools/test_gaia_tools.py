@@ -53,6 +53,7 @@ def test_an_invented_set_runs_through_all_four_tools(run_gaia, server, site):
 
     assert results.queries.correct.tolist() == [True, True, True, True, False]
     assert results.queries["flags"].fillna("").tolist() == ["", "", "", "", "unread_attachment"]
+    assert results.summary["unread_attachments"] == 1
     spans = results.spans[results.spans.kind == "tool"]
     assert spans.name.value_counts().to_dict() == dict.fromkeys(TOOLS, 5) and spans.joules.notna().all()
     recorded = json.loads(next(Path("results").glob("*/run.json")).read_text())["agent_facts"]["tools"]
