@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 # With a colon anywhere, or as a heading on a line of its own.
 _MARKER = re.compile(r"final[ _]answer[*_ ]{0,9}[:\uff1a]|^[#*_ ]{0,9}final answer[*_ \r]{0,9}$", re.I | re.M)
+_OPENS_BLOCK = re.compile(r"\s*+(?:```\w*+|\$\$|\\\[)\s*+")
 _BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _ANSWERED = re.compile(r"####[ $-]{0,3}\d|\\boxed|answer(?: is|[*_ ]{0,9}:)", re.I)
@@ -48,7 +49,7 @@ def final_answer(reply: str) -> str:
     """The first line that follows the last marker, without markdown; else the whole reply."""
     if (rest := after_marker(reply)) is None:
         return reply.strip()
-    lines = (unmarked(line) for line in rest.splitlines() if not re.fullmatch(r"\s*+(```\w*+|\$\$|\\\[)\s*+", line))
+    lines = (unmarked(line) for line in rest.strip().splitlines() if not _OPENS_BLOCK.fullmatch(line))
     return next(filter(None, lines), "")
 
 

@@ -14,10 +14,11 @@ _LETTER = r"""(?:(?i:option|choice|letter)\ )?
 # "A or B" and "A, B" pick nothing.
 _ONE = rf"{_LETTER}(?!(?:,\ ?|/|,?\ (?:or|and)\ )\(?[A-J](?:[).,]|\ {{0,9}}$|\ (?:or|and)\ ))"
 _LEADING = re.compile(rf"[\s:>#-]*+{_ONE}", re.X | re.M)
+_ANSWER = r"(?:answer|(?:correct|best|right)\ (?:option|choice))"
 _PHRASES = [
     re.compile(pattern, re.X | re.M)
     for pattern in (
-        rf"(?i:\b(?:answer|(?:correct|best|right)\ (?:option|choice))(?:\ is|\ would\ be|\ ?:))[\s:-]{{0,9}}{_ONE}",
+        rf"(?i:\b{_ANSWER}(?:\ is|\ would\ be|[\ \"]?:|>))[\s:-]{{0,9}}{_ONE}",
         rf"{_LETTER}\ is\ (?:the\ )?(?:correct|right|best)\b",
         rf"(?i:\b(?:choose|pick|select|go\ with)\ ){_ONE}",
     )

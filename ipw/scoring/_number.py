@@ -1,5 +1,6 @@
 """The same number."""
 
+import itertools
 import re
 
 from ipw.scoring._case import Case, Verdict, after_marker, boxed, own_part
@@ -8,9 +9,12 @@ from ipw.scoring._numerals import Numeral, in_digits, numeral_of, numerals, simp
 _MOST_CHARACTERS = 20_000
 # GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
 _HASHES = re.compile(r"####(?=[ *]{0,9}-?\.?\d)(?![ *]{0,9}\d++[.):] +\S)")
-_PHRASE = re.compile(r"(?i:\banswer\*{0,2} is\b|(?<!the )\banswer\*{0,2}:)|^A:", re.M)
+_PHRASE = re.compile(r'(?i:\banswer\*{0,2} is\b(?! not)|(?<!the )\banswer[*"]{0,2}:|<answer>)|^A:', re.M)
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
 _ASIDE = re.compile(r"\([^()]*+\)")
+_EQUALS = re.compile(r"[=\u2248]|\\approx|\b(?:equals|is|gives)\b")
+_JOINER = re.compile(r"[-+*x/:,\xf7]|\\div|or|to|plus|minus|times|(?:multiplied|divided) by")
+_FAREWELL = re.compile(r"\s*+(?:Let me know|I hope|Feel free|Would you like)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 
 
@@ -42,9 +46,9 @@ def number_in(reply: str) -> Numeral | None:
         parts = mark.split(text)
         if len(parts) > 1 and (number := _first_stated(parts[-1], ahead=1)):
             return number
-    sentences = _SENTENCE_END.split(text)
+    sentences = [sentence for sentence in _SENTENCE_END.split(text.strip()) if not _FAREWELL.match(sentence)]
     last = next((sentence for sentence in reversed(sentences) if numerals(sentence)), None)
-    return _stated(last or in_digits(sentences[-1] or text), leading=False)
+    return _stated(last or in_digits("".join(sentences[-1:])), leading=False)
 
 
 def _first_stated(text: str, ahead: int = 3) -> Numeral | None:
@@ -58,13 +62,18 @@ def _stated(sentence: str, *, leading: bool = True) -> Numeral | None:
     """The number that one sentence asserts. With `leading`, one at its very start outranks those after it."""
     if numerals(outside := _ASIDE.sub("", sentence)):
         sentence = outside
-    if bold := [part for part in _BOLD.findall(sentence) if numerals(part) and not part.endswith(":")]:
+    if bold := [part for part in _BOLD.findall(sentence) if _results(part) and not part.endswith(":")]:
         sentence, leading = bold[-1], True
-    if numerals(result := sentence.rpartition("=")[2]) and "=" in sentence:
-        sentence, leading = result, True
-    if not (found := numerals(sentence)):
-        return None
-    if len(found) > 1 and sentence[found[0].end : found[1].start].strip() == "or":
+    if "=" in sentence or any(numerals(side) and not _results(side) for side in _EQUALS.split(sentence)):
+        sentence, leading = next(filter(_results, reversed(_EQUALS.split(sentence))), ""), True
+    if not (found := _results(sentence)):
         return None
     starts = not re.search(r"[^\W_]", re.sub("about|approximately|approx", "", sentence[: found[0].start]))
     return found[0] if leading and starts else found[-1]
+
+
+def _results(text: str) -> list[Numeral]:
+    """The numbers in `text`, unless they are all parts of one sum, range, list or hedge, such as "3 + 4"."""
+    found = numerals(text)
+    gaps = [text[left.end : right.start].strip() for left, right in itertools.pairwise(found)]
+    return [] if gaps and all(map(_JOINER.fullmatch, gaps)) else found

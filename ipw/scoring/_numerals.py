@@ -21,6 +21,8 @@ _REWRITES = (
     (rf"[{_SUPERSCRIPTS}]+", lambda found: "^" + unicodedata.normalize("NFKC", found[0])),
     (r"[\xbc-\xbe\u2150-\u215e]", lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("\u2044", "/")),
     (r"[\u2212\u2013]", "-"),
+    (r"\b[Nn]egative (?=\d)", "-"),
+    (r"(?<=\d)k\b", " thousand"),
     (r"\{,\}", ","),
     (r"\\!|\\?[$\u20ac\xa3\xa5\u20b9]|`|\\(?=%)|\\[()\[\]]", ""),
     (r"\\[,;: ]|[~\xa0\u2009\u202f]", " "),
@@ -32,16 +34,18 @@ _REWRITES = (
     (r"(?<=[A-Za-z])[_^]\{?-?\d+", ""),
 )
 _NUMBER = re.compile(
-    rf"""(?P<sign>(?<![\w)-])-)?(?<![A-Za-z\d])(?<!\d\.)(?<!sqrt\{{)(?<!\u221a)
-    (?>(?:(?P<whole>\d{{1,99}})\ {{1,2}}(?=\d{{1,2}}/\d))?
-       (?:(?P<comma>(?:\d{{1,3}}(?:[. ]\d{{3}}){{1,99}},\d{{1,99}}|\d{{1,99}},\d{{1,2}}|0,\d{{1,99}})(?!,?\d))
-         |(?P<point>(?:[1-9]\d{{0,2}}(?:(?:,\d{{3}}){{1,99}}|(?:\ \d{{3}}){{1,99}})(?!\d)|\d{{1,999}}|(?<!\.)(?=\.\d))
-                    (?:\.\d{{1,999}})?))
-       (?:/(?P<under>0{{0,9}}[1-9]\d{{0,99}})
-         |(?:e|\ ?[x*]\ ?10\^)(?P<tens>[-+]?\d{{1,3}})
-         |\^(?P<power>-?\d{{1,2}}))?)
-    (?!\d|\ ?(?:\\pi|\\sqrt|[\u03c0\u221a]))
-    (?:\ (?P<scale>{"|".join(_SCALES)})\b)?(?P<percent>\ ?(?:%|percent\b))?""",
+    r"""(?P<sign>(?<![\w)-])-)? (?<![A-Za-z\d]) (?<!\d\.) (?<!sqrt\{) (?<!\u221a)
+    (?> (?:(?P<whole>\d{1,99})\ {1,2}(?=\d{1,2}/\d))?                                   # the 2 of 2 1/2
+        (?: (?P<comma>(?:\d{1,3}(?:[. ]\d{3}){1,99},\d{1,99}                            # 1.234,5
+                       | \d{1,99},\d{1,2} | 0,\d{1,99})(?!,?\d))                        # 2,5 and 0,125
+          | (?P<point>(?:[1-9]\d{0,2}(?:,\d\d){0,9}(?:,\d{3}){1,99}(?!\d)               # 1,234 and 1,00,000
+                       | [1-9]\d{0,2}(?:\ \d{3}){1,99}(?!\d)                            # 1 234
+                       | \d{1,999} | (?<!\.)(?=\.\d))(?:\.\d{1,999})?) )                # 12.5 and .5
+        (?: /(?P<under>0{0,9}[1-9]\d{0,99})
+          | (?:e|\ ?[x*]\ ?10\^)(?P<tens>[-+]?\d{1,3})
+          | \^(?P<power>-?\d{1,2}) )? )
+    (?!\d|\ ?(?:\\pi|\\sqrt|[\u03c0\u221a]))                                            # 2 pi is not 2
+    (?:\ (?P<scale>SCALES)\b)? (?P<percent>\ ?(?:%|percent\b))?""".replace("SCALES", "|".join(_SCALES)),
     re.X | re.I,
 )
 
@@ -72,8 +76,9 @@ def simplified(text: str) -> str:
 
 
 def in_digits(text: str) -> str:
-    """`text` with the words for 0 to 99 as digits."""
-    return _NAME.sub(lambda found: str(sum(_NAMES.get(word.lower(), 0) for word in found.groups(""))), text)
+    """`text` with the words for 0 to 999 as digits."""
+    text = _NAME.sub(lambda found: str(sum(_NAMES.get(word.lower(), 0) for word in found.groups(""))), text)
+    return re.sub(r"\b(\d) hundred (?:and )?(\d\d?)\b", lambda found: found[1] + found[2].zfill(2), text)
 
 
 def numerals(text: str) -> list[Numeral]:

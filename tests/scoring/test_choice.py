@@ -30,6 +30,8 @@ def letter(reply, question=QUESTION):
         "The correct option is C, not D.",
         "The answer is C because A is a port.",
         "Option C is correct.",
+        "<answer>C</answer>",
+        '{"answer": "C"}',
         "I would choose C.",
         "The answer is (B). No, wait: the answer is (C).",
         "The answer is C. A common mistake is B.",

@@ -60,7 +60,8 @@ def test_an_answer_that_never_computes_is_wrong_and_the_next_is_scored(monkeypat
 def test_every_reference_solution_of_math500_is_correct():
     rows, scorer = read_jsonl(outside_data("math500/test.jsonl")), find_scorer("math")
     assert len(rows) == 500
-    assert [row["unique_id"] for row in rows if not scorer.verdict("", row["solution"], row["answer"]).correct] == []
+    # The space keeps the truth from being the very text in the box, so that math-verify must compare them.
+    assert [row for row in rows if not scorer.verdict("", row["solution"], row["answer"] + " ").correct] == []
 
 
 def test_a_missing_extra_is_refused_with_its_command(monkeypatch):

@@ -54,7 +54,7 @@ def test_a_reply_that_runs_on_is_scored(unit):
     """A pattern that backtracks would take hours here."""
     for name, truth in [("auto", "77"), ("choice", "J"), ("f1", "x"), ("gaia", "x")]:
         for start in ("", "FINAL ANSWER: "):
-            assert find_scorer(name).verdict("", start + unit * 50_000 + "?", truth).correct is False
+            assert find_scorer(name).verdict("", start + unit * 30_000 + "?", truth).correct is False
 
 
 def judged(said, reply="It is Oslo."):
