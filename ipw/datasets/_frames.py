@@ -17,4 +17,10 @@ def _read(settings: DatasetSettings) -> Iterator[Question]:
         yield Question(id, text, f"{text}\n\n{_ASK}", row.text("Answer"), category, place=row.place)
 
 
-DATASET = Dataset("Facts joined from several web pages (needs a judge).", _read, scorer="judge", splits=("test",))
+DATASET = Dataset(
+    "Facts joined from several web pages (needs a judge).",
+    _read,
+    scorer="judge",
+    tools=("web_search", "fetch_url", "calculator"),
+    splits=("test",),
+)

@@ -51,6 +51,7 @@ DATASET = Dataset(
     "Questions for a general assistant (gated).",
     _read,
     scorer="gaia",
+    tools=("read_file", "python", "web_search", "fetch_url"),
     splits=("validation", "test"),
     takes=("data_path", "encoding", "sheet", "level"),
     fetch=_fetch,
