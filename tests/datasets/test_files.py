@@ -133,11 +133,12 @@ def test_a_formula_gives_its_stored_result_or_a_message():
         load(workbook(quiz=[["question", "answer"], ["1 + 1?", "=1+1"]]))
     with pytest.importorskip("xlsxwriter").Workbook("q.xlsx") as book:
         sheet = book.add_worksheet()
-        sheet.write_column("A1", ["question", "1 + 1?", "0?", "1 + 2?"])
+        sheet.write_column("A1", ["question", "1 + 1?", None, "1 + 2?"])
         sheet.write_column("B1", ["answer", None, 0])
         sheet.write_formula("B2", "=1+1", None, 2)
         sheet.write_formula("B4", "=1+2", None, 3)
-    assert pairs("q.xlsx") == [("1 + 1?", "2"), ("0?", "0"), ("1 + 2?", "3")]
+        sheet.write_rich_string("A3", "Zéro ", book.add_format({"bold": True}), "is", "?")
+    assert pairs("q.xlsx") == [("1 + 1?", "2"), ("Zéro is?", "0"), ("1 + 2?", "3")]
 
 
 def test_several_sheets_of_questions_need_a_choice():
@@ -245,7 +246,7 @@ def test_the_fingerprint_holds_an_attachments_bytes_and_not_its_place():
 
 def test_an_attachment_brings_the_tool_that_reads_it(run, server):
     saved("files/notes.txt", "The code is 4711.")
-    server.script = [call("read_file"), say("4711")]
+    server.script = [call("read_file", path="notes.txt"), say("4711")]
     queries = run(dataset=saved("q.csv", "question,answer,attachment\nThe code?,4711,files\\notes.txt\n")).queries
     assert queries.correct.all() and "The code is 4711." in str(server.requests[-1])
 

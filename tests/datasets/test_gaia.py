@@ -55,7 +55,7 @@ def test_the_old_layout_loads_without_its_placeholder(run, server, tmp_path):
     old = [row | {"Level": int(row["Level"])} for row in rows()] + [rows()[0] | {"task_id": "0-0-0-0-0"}]
     write_jsonl(tmp_path / "gaia/2023/validation/metadata.jsonl", old)
     server.script = double
-    queries = run(dataset="gaia", data_path="gaia", level=1).queries
+    queries = run(dataset="gaia", data_path="gaia", level=1, tools="none").queries
     assert queries.query_id.tolist() == ["task-0", "task-3", "task-6", "task-9"]
     assert queries.correct.all() and set(queries.category) == {"level 1"}
 
@@ -63,7 +63,7 @@ def test_the_old_layout_loads_without_its_placeholder(run, server, tmp_path):
 def test_the_test_split_is_left_unscored(run, server, tmp_path):
     (tmp_path / "copy.bin").write_bytes(parquet(rows(1, answer="?")))
     server.script = [say("")]
-    results = run(dataset="gaia", data_path="copy.bin", split="test")
+    results = run(dataset="gaia", data_path="copy.bin", split="test", tools="none")
     assert results.queries.correct.isna().all()
     assert results.summary["accuracy"]["value"] is None and results.summary["joules_per_query"]["value"] > 0
 

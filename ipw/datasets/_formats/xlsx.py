@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,16 +19,10 @@ _MOST_UNPACKED_BYTES = 500_000_000
 
 def read(path: Path, sheet: str | None, columns: frozenset[str]) -> Records:
     """The rows of `sheet`, or of the one sheet that has a header."""
+    from ipw.datasets._formats.workbook import open_workbook
+
     with contextlib.ExitStack() as stack:
-
-        @functools.cache
-        def book(results: bool) -> Any:
-            import openpyxl
-
-            with warnings.catch_warnings(action="ignore"):
-                # Given a stream, openpyxl does not judge the file by its name.
-                return openpyxl.load_workbook(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
-
+        book = functools.cache(lambda results: open_workbook(path, stack, results=results))
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
