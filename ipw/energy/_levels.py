@@ -57,7 +57,9 @@ class _Fit:
     noise: float
     state_watts: np.ndarray
     state_variance: np.ndarray
-    watts: np.ndarray
+    # The cells that the fitted steps meet, and what each draws beyond its state.
+    cells: np.ndarray
+    own_watts: np.ndarray
 
 
 def overlaps(start: np.ndarray, end: np.ndarray, edges: np.ndarray, ramp: float, shape: int) -> sparse.csr_array:
@@ -97,7 +99,6 @@ class _Model:
         # States with a model call resemble each other, and so do those without.
         alike = (kinds < 0)[:, None] == (kinds < 0)
         self._prior = np.linalg.inv(self.mean**2 * (alike + 0.25 * np.eye(len(kinds))))
-        self._of_state = sparse.csr_array((np.ones(len(self.state)), self.state, np.arange(len(self.state) + 1)))
         self.scale, self._noise = np.full(len(self.state), self.mean), 0.1
 
     def adopt(self, fit: _Fit) -> None:
@@ -108,17 +109,18 @@ class _Model:
         """`lag` is the delay plus half the ramp; `ratio` is a cell's own part over the noise of a step."""
         delay = lag - ramp / 2
         seconds = overlaps(self.start[rows] - delay, self.end[rows] - delay, self.edges, ramp, shape)
-        own = seconds.copy()
-        own.data *= ratio * self.scale[own.indices]
+        cells, column = np.unique(seconds.indices, return_inverse=True)
+        own = sparse.csr_array((seconds.data * ratio * self.scale[seconds.indices], column, seconds.indptr))
+        by_state = sparse.csr_array(
+            (seconds.data, self.state[seconds.indices], seconds.indptr), (len(rows), len(self._prior))
+        )
         pairs = (own @ own.T).tocoo()
         below = pairs.row >= pairs.col
         band = np.zeros((np.max(pairs.row - pairs.col, initial=0) + 1, len(rows)))
         band[(pairs.row - pairs.col)[below], pairs.col[below]] = pairs.data[below]
         band[0] += self._size[rows] ** 2 + self._timing[rows] / self._noise**2
         factor = linalg.cholesky_banded(band, lower=True, check_finite=False)
-        given = np.c_[
-            (seconds @ self._of_state).toarray(), self.joules[rows] - self.mean * (self.end - self.start)[rows]
-        ]
+        given = np.c_[by_state.toarray(), self.joules[rows] - self.mean * (self.end[rows] - self.start[rows])]
         solved = linalg.cho_solve_banded((factor, True), given, check_finite=False)
         products = given.T @ solved
         covariance = np.linalg.inv(products[:-1, :-1] / self._noise**2 + self._prior)
@@ -127,10 +129,9 @@ class _Model:
         misfit = max(weights @ products @ weights, 0)
         noise = max(np.sqrt(misfit / len(rows)), _LEAST_NOISE)
         cost = len(rows) * np.log(noise) + np.log(factor[0]).sum() + misfit / noise**2 / 2
-        watts = self.mean + offsets[self.state] + ratio * self.scale * (own.T @ (solved @ weights))
-        return _Fit(
-            cost + offsets @ self._prior @ offsets / 2, noise, self.mean + offsets, covariance.diagonal(), watts
-        )
+        cost += offsets @ self._prior @ offsets / 2
+        own_watts = ratio * self.scale[cells] * (own.T @ (solved @ weights))
+        return _Fit(cost, noise, self.mean + offsets, covariance.diagonal(), cells, own_watts)
 
 
 def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_seconds: float) -> Levels:
@@ -148,7 +149,8 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_erro
     # The last two terms are for what the model leaves out, and for having few steps to judge it by.
     relative = fit.noise**2 * (1 + ratio**2) + 0.05**2 + 1 / len(model.joules) ** 2
     deviation = np.sqrt(relative * model.scale**2 + fit.state_variance[model.state])
-    return Levels(model.edges, fit.watts.clip(0.02 * model.mean), deviation, response)
+    watts = fit.state_watts[model.state] + np.bincount(fit.cells, fit.own_watts, len(model.state))
+    return Levels(model.edges, watts.clip(0.02 * model.mean), deviation, response)
 
 
 def _learn(model: _Model, rows: np.ndarray, least: float, most: float, source: str) -> tuple[Response, float]:

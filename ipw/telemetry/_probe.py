@@ -10,7 +10,8 @@ from typing import Any
 
 from ipw.telemetry.sensors._channel import Channel
 
-_FAST_SECONDS, _POWER_SECONDS = 0.01, 0.05
+# Between reads: in the probe, at most for a counter that ticks, and for anything else.
+_PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.015, 0.05
 _LEAST_SECONDS, _MOST_SECONDS, _QUIET_SECONDS = 0.4, 2.2, 1.2
 # A counter may fall this short of power when read fast, and be this far from it at all.
 _MOST_LOSS, _MOST_MISMATCH = 0.03, 0.1
@@ -60,7 +61,8 @@ def probe(channel: Channel) -> tuple[Channel, dict[str, Any]]:
 def _chosen(
     channel: Channel, reason: str, *, power: bool = False, faulty: bool = False, tick: float | None = None, **found: Any
 ) -> tuple[Channel, dict[str, Any]]:
-    poll = _POWER_SECONDS if power else min(max((tick or 1) / 3, _FAST_SECONDS / 2), _FAST_SECONDS)
+    # Fast reads serve to find the moment of each tick, so a counter that moves at every read needs none.
+    poll = min(tick / 2.5, _FAST_SECONDS) if not power and tick and tick > _FAST_SECONDS else _SLOW_SECONDS
     device = dataclasses.replace(channel.device, source="power" if power else "counter", tick_seconds=tick)
     return Channel(device, channel.reads, poll), {"poll_seconds": poll, "reason": reason, "faulty": faulty, **found}
 
@@ -72,7 +74,7 @@ def _watch(channel: Channel) -> tuple[list[_Move], list[float]]:
     start = before = time.perf_counter()
     last = channel.read("joules")
     while before - start < _MOST_SECONDS:
-        time.sleep(_FAST_SECONDS * random.uniform(0.6, 1.2))
+        time.sleep(_PROBE_SECONDS * random.uniform(0.6, 1.2))
         began, joules, ended = time.perf_counter(), channel.read("joules"), time.perf_counter()
         watts += filter(None, [channel.read("watts")])
         if joules is not None and joules != last:
@@ -102,8 +104,8 @@ def _kept_when_quiet(channel: Channel, since: _Move | None, tick: float | None) 
     """As `_kept`, over a stretch in which only power is read."""
     since = since or _Move(time.perf_counter(), 0, channel.read("joules") or 0)
     watts: list[float] = []
-    for _ in range(round(_QUIET_SECONDS / _POWER_SECONDS)):
-        time.sleep(_POWER_SECONDS)
+    for _ in range(round(_QUIET_SECONDS / _SLOW_SECONDS)):
+        time.sleep(_SLOW_SECONDS)
         watts += filter(None, [channel.read("watts")])
     seconds, joules = time.perf_counter() - since.at, channel.read("joules") or 0
     last = _Move(since.at + (seconds // tick * tick if tick and tick < seconds else seconds), since.slack, joules)

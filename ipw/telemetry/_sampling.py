@@ -75,6 +75,7 @@ def _main() -> None:
     except UsageError as error:
         parent.reply({"refusal": str(error)})
         return
+    wanted = ("cpu", "gpu") if request["use_gpus"] else ("cpu",)
     with ThreadPoolExecutor(len(channels)) as pool:
         probed = list(pool.map(probe, channels))
     parent.reply(
@@ -82,7 +83,7 @@ def _main() -> None:
             "devices": [dataclasses.asdict(channel.device) for channel, _ in probed],
             "probe": {channel.device.id: found for channel, found in probed},
             "unavailable": {name: str(error) for name, error in unavailable.items()},
-            "warnings": [str(error) for error in unavailable.values() if error.present]
+            "warnings": [str(error) for error in unavailable.values() if error.present in wanted]
             + [f"{channel.device.id}: {found['reason']}" for channel, found in probed if found.get("faulty")],
         }
     )

@@ -1,16 +1,8 @@
 import numpy as np
 import pytest
 
-from ipw.energy._policy import Policy, Work
-
-
-def work(queries, spans=()):
-    """`spans` are (query, start, end, is_lm, parent)."""
-    start, end = np.array(queries, float).T
-    query, span_start, span_end, is_lm, parent = np.array(spans, float).reshape(-1, 5).T
-    return Work(
-        start, end, span_start, span_end, query.astype(int), is_lm.astype(bool), parent.astype(int), is_lm.astype(int)
-    )
+from ipw.energy._policy import Policy
+from tests.support.readings import work
 
 
 def at_one_watt(given, runs_model):
@@ -35,3 +27,21 @@ def test_an_unknown_slice_spoils_only_those_who_share_it():
     policy = Policy(work([(0, 1), (1, 2), (2, 3)]), 0, 3)
     shares = policy.share(np.array([5, np.nan, 7]), runs_model=True)
     np.testing.assert_array_equal(shares.query, [5, np.nan, 7])
+
+
+def test_a_misplaced_joule_counts_only_where_the_owners_share_changes():
+    policy = Policy(work([(0, 4), (2, 6)], [(0, 0, 1, False, -1)]), 0, 6)
+    query, span = policy.spread(np.array([1.0, 10, 100, 1000, 10_000]), runs_model=True)
+    assert query.tolist() == [1 + 50 + 500, 50 + 500 + 10_000]
+    assert span.tolist() == [11]
+
+
+def test_spans_beside_another_query_or_a_sibling_are_overlapped():
+    spans = [
+        (0, 0, 3, False, -1),
+        (0, 1, 2, True, 0),
+        (0, 3, 4.5, False, -1),
+        (0, 4, 5, False, -1),
+        (0, 5, 7, True, -1),
+    ]
+    assert Policy(work([(0, 7), (6, 8)], spans), 0, 8).overlapped().tolist() == [False, False, True, True, True]

@@ -3,13 +3,23 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 
-enum { OK = 0, NOT_SUPPORTED = 3, DRIVER_NOT_LOADED = 9 };
-typedef struct { double seconds, watts, joules; } Step;
-static volatile struct { double gpus, tick_seconds, has_counter, steps; Step step[]; } *state;
+enum { OK = 0, NOT_SUPPORTED = 3, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9 };
+/* From `seconds` on, power goes from `from` to `to` watts. `joules` were drawn before. */
+typedef struct { double seconds, from, to, joules; } Step;
+/* The options are in the order of OPTIONS in gpu.py. */
+typedef volatile struct {
+    double gpus, tick_seconds, has_counter, has_power, delay_seconds, ramp_seconds, exponential, wander;
+    double average_seconds, lost_seconds_per_read, counter_gain, frozen_at, missing_joules;
+    double utilization, processes, throttle_reasons, steps;
+    Step step[];
+} State;
+static State *state;
+static const double WAVES[] = {14.4, 44.9, 101.3};
 
 static double now(void) {
     struct timespec time;
@@ -17,10 +27,37 @@ static double now(void) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static Step step_at(double seconds) {
-    long i = (long)state->steps - 1;
-    while (i > 0 && state->step[i].seconds > seconds) i--;
-    return state->step[i];
+static Step step_at(State *gpu, double seconds) {
+    long i = (long)gpu->steps - 1;
+    while (i > 0 && gpu->step[i].seconds > seconds) i--;
+    return gpu->step[i];
+}
+
+/* The part of a change that is still to come after `age` seconds. */
+static double left(State *gpu, double age) {
+    if (!gpu->ramp_seconds) return 0;
+    return gpu->exponential ? exp(-2 * age / gpu->ramp_seconds) : fmax(0, 1 - age / gpu->ramp_seconds);
+}
+
+double true_joules(State *gpu, double seconds) {
+    Step step = step_at(gpu, seconds);
+    double age = seconds - step.seconds, rest = left(gpu, fmax(age, 0));
+    double behind = gpu->ramp_seconds / 2 * (1 - (gpu->exponential ? rest : rest * rest));
+    for (int i = 0; i < 3; i++) age += gpu->wander / 2 * (sin(WAVES[i] * seconds) - sin(WAVES[i] * step.seconds)) / WAVES[i];
+    return step.joules + step.to * age + (step.from - step.to) * behind;
+}
+
+void set_watts(State *gpu, double watts) {
+    double seconds = now();
+    Step last = step_at(gpu, seconds);
+    double from = last.to + (last.from - last.to) * left(gpu, seconds - last.seconds);
+    gpu->step[(long)gpu->steps] = (Step){seconds, from, watts, true_joules(gpu, seconds)};
+    gpu->steps++;
+}
+
+static double watts(void) {
+    double told = now() - state->delay_seconds, over = state->average_seconds;
+    return (true_joules(state, told) - true_joules(state, told - over)) / over;
 }
 
 int nvmlInitWithFlags(unsigned flags) {
@@ -34,14 +71,40 @@ int nvmlShutdown(void) { return OK; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = state->gpus; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *gpu) { *gpu = index + 1; return OK; }
 int nvmlDeviceGetName(long gpu, char *name, unsigned size) { snprintf(name, size, "Simulated GPU"); return OK; }
-int nvmlDeviceGetUUID(long gpu, char *uuid, unsigned size) { snprintf(uuid, size, "GPU-%08lx", gpu); return OK; }
-int nvmlDeviceGetPowerUsage(long gpu, unsigned *milliwatts) { *milliwatts = step_at(now()).watts * 1e3; return OK; }
+int nvmlDeviceGetUUID(long gpu, char *uuid, unsigned size) { snprintf(uuid, size, "GPU-%08lx-5e1f", gpu); return OK; }
+int nvmlDeviceGetArchitecture(long gpu, unsigned *architecture) { *architecture = 9; return OK; }
 int nvmlDeviceGetTemperature(long gpu, unsigned sensor, unsigned *celsius) { *celsius = 55; return OK; }
+int nvmlDeviceGetMemoryInfo(long gpu, void *memory) { return NOT_SUPPORTED; }
+int nvmlDeviceGetFieldValues(long gpu, int count, void *values) { return NOT_SUPPORTED; }
+int nvmlDeviceGetC2cModeInfoV(long gpu, void *mode) { return NOT_SUPPORTED; }
+int nvmlDeviceGetUtilizationRates(long gpu, unsigned *percent) { *percent = 100 * state->utilization; return OK; }
+int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, long *reasons) { *reasons = state->throttle_reasons; return OK; }
+
+/* "MIG-N" is a slice of GPU N. */
+int nvmlDeviceGetHandleByUUID(const char *uuid, long *gpu) { return sscanf(uuid, "MIG-%ld", gpu) == 1 ? OK : NOT_FOUND; }
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(long slice, long *gpu) { *gpu = slice + 1; return OK; }
+
+int nvmlDeviceGetComputeRunningProcesses_v3(long gpu, unsigned *count, void *processes) {
+    if (!state->processes) return NOT_SUPPORTED;
+    *count = state->processes;
+    return processes ? OK : INSUFFICIENT_SIZE;
+}
+
+int nvmlDeviceGetPowerUsage(long gpu, unsigned *milliwatts) {
+    if (!state->has_power) return NOT_SUPPORTED;
+    *milliwatts = round(watts() * 1e3);
+    return OK;
+}
 
 int nvmlDeviceGetTotalEnergyConsumption(long gpu, unsigned long long *millijoules) {
+    static double tick, pending[64], lost[64];
     if (!state->has_counter) return NOT_SUPPORTED;
-    double tick = floor(now() / state->tick_seconds) * state->tick_seconds;
-    Step step = step_at(tick);
-    *millijoules = (step.joules + step.watts * (tick - step.seconds)) * 1e3;
+    double latest = floor((state->frozen_at ? state->frozen_at : now()) / state->tick_seconds) * state->tick_seconds;
+    /* What a read erases is missing from the next tick. */
+    if (latest != tick) memcpy(lost, pending, sizeof lost);
+    tick = latest;
+    pending[gpu] += state->lost_seconds_per_read * watts();
+    double joules = true_joules(state, tick - state->delay_seconds) - lost[gpu] - state->missing_joules;
+    *millijoules = state->counter_gain * joules * 1e3;
     return OK;
 }

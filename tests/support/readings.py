@@ -64,9 +64,9 @@ class Load:
     def joules_at(self, seconds):
         return np.interp(seconds, self._grid, self._joules)
 
-    def read(self, tick=0.1, delay=0.0, average=0.01, poll=None):
+    def read(self, tick=0.1, delay=0.0, average=0.01):
         """What a sampler writes that polls with jitter, and stalls now and then."""
-        rng, poll = self.rng, poll or min(0.01, tick / 3)
+        rng, poll = self.rng, min(0.015, tick / 2.5)
         waits = poll * rng.uniform(0.7, 1.3, int(self._grid[-1] / poll))
         polls = 0.3 + np.cumsum(waits + (rng.random(len(waits)) < 0.01) * rng.exponential(0.03, len(waits)))
         polls, phase = polls[polls < self._grid[-1]], rng.uniform(0, tick)

@@ -12,10 +12,10 @@ COLUMNS = ("joules", "watts", "utilization", "memory_bytes", "temperature_c", "p
 class UnavailableError(Exception):
     """This family cannot be read here. The message gives the cause and the remedy.
 
-    `present` says that the hardware is there, so that a run without it deserves a warning.
+    `present` is the kind of device that is there all the same, so that a run without it deserves a warning.
     """
 
-    def __init__(self, message: str, *, present: bool = False) -> None:
+    def __init__(self, message: str, *, present: str | None = None) -> None:
         super().__init__(message)
         self.present = present
 

@@ -12,6 +12,7 @@ from ipw.telemetry.sensors._channel import Channel, UnavailableError
 
 # The power cap, slowdowns for heat, and the power brake; not idleness or clocks that the user set.
 _THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+_NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
 def find(settings: EnergySettings) -> list[Channel]:
@@ -24,8 +25,8 @@ def find(settings: EnergySettings) -> list[Channel]:
     except pynvml.NVMLError as error:
         raise UnavailableError(
             f"No NVIDIA GPU can be read ({error}). If there is one, check that nvidia-smi works; "
-            "a container needs --gpus all.",
-            present=error.value not in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED),
+            "Docker needs its own --gpus all.",
+            present=None if error.value in _NO_DRIVER else "gpu",
         ) from error
 
 
@@ -59,7 +60,7 @@ def _visible(uuids: list[str]) -> dict[int, bool]:
         chosen[index] = name.startswith("MIG-")
     if not chosen:
         cause = f"CUDA_VISIBLE_DEVICES={listed!r} shows no GPU" if uuids else "The NVIDIA driver shows no GPU"
-        raise UnavailableError(f"{cause}. Name the server's GPUs with --gpus.", present=bool(uuids))
+        raise UnavailableError(f"{cause}. Name the server's GPUs with --gpus.", present="gpu" if uuids else None)
     return chosen
 
 

@@ -29,7 +29,7 @@ def find(settings: EnergySettings) -> list[Channel]:
         raise UnavailableError(
             f"The CPU's counters cannot be read ({getattr(error, 'strerror', error)}). "
             f"Run: sudo chmod a+r {shlex.quote(str(root))}/intel-rapl:*/energy_uj",
-            present=True,
+            present="cpu",
         ) from error
     if not any(name.startswith("package") for name in counted.values()):
         raise UnavailableError(
