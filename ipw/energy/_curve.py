@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ipw.energy._device import Device, Source
+from ipw.energy._device import MOST_MISMATCH, Device, Source
 from ipw.energy._ticks import tick_times
 
 # No single device draws this much, so a counter that says so has jumped.
@@ -13,8 +13,6 @@ _LONGEST_POWER_GAP_SECONDS = 5.0
 _POWER_STEP_SECONDS = 0.09
 # A power reading can be an average over this long.
 AVERAGE_SECONDS = 1.0
-# Counter and power come from one sensor that is good to about 5%.
-MOST_MISMATCH = 0.1
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Source = Literal["counter", "power", "estimate"]
+# A device's counter and its power come from one sensor that is good to about 5%, so they should agree this well.
+MOST_MISMATCH = 0.1
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from ipw.energy._device import MOST_MISMATCH
 from ipw.telemetry.sensors._channel import Channel
 
 # Between reads: in the probe, at most for a counter that ticks, and for anything else.
 _PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.015, 0.05
 _LEAST_SECONDS, _MOST_SECONDS, _QUIET_SECONDS = 0.4, 2.2, 1.2
-# A counter may fall this short of power when read fast, and be this far from it at all.
-_MOST_LOSS, _MOST_MISMATCH = 0.03, 0.1
+# A counter may fall this short of power when read fast.
+_MOST_LOSS = 0.03
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ def probe(channel: Channel) -> tuple[Channel, dict[str, Any]]:
         if fast < 1 and slow - fast > _MOST_LOSS:
             reason = f"Its counter keeps only {fast:.0%} of the energy when read fast, so its power is integrated."
             return _chosen(channel, reason, power=True, faulty=True, **found)
-        if abs(fast - 1) > _MOST_MISMATCH:
+        if abs(fast - 1) > MOST_MISMATCH:
             reason = f"Its counter gains {fast:.0%} of what its power implies, so its power is integrated."
             return _chosen(channel, reason, power=True, faulty=True, **found)
     return _chosen(channel, "Its counter agrees with its power when read fast.", **found)
