@@ -25,7 +25,6 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import ipw
-from ipw.analysis._meter import Meter
 from ipw.telemetry._spans import OpenSpan
 from tests.support.gpu import SimulatedGpu, build_library
 from tests.support.readings import lengths
@@ -62,7 +61,7 @@ def spans(library: Path, seed: list[int], seconds: float, shape: Any, rough: boo
     busy, idle, by_zeus = rng.uniform(250, 700), rng.uniform(50, 120), []
     with plugged_in(library, watts=idle, tick_seconds=tick, **roughness(rng) if rough else {}) as gpu:
         zeus = ZeusMonitor(gpu_indices=[0], cpu_indices=[])
-        with Meter(sensors="nvml") as meter:
+        with ipw.Meter(sensors="nvml") as meter:
             for place, length in enumerate(lengths(rng, shape, seconds)):
                 watts = (idle if place % 2 else busy) * (rng.uniform(0.8, 1.2) if rough else 1)
                 zeus.begin_window("span", sync_execution=False)

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from ipw.analysis._meter import Meter
+import ipw
 from ipw.errors import UsageError
 from tests.support.files import ROOT
 from tests.support.server import use_calculator
@@ -14,7 +14,7 @@ from tests.support.server import use_calculator
 def test_one_visible_gpu_of_eight_is_metered_while_the_wall_clock_steps(simulated_gpu, monkeypatch):
     gpu = simulated_gpu(gpus=8, watts=100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    with Meter(sensors="nvml", idle_seconds=0.5) as meter:
+    with ipw.Meter(sensors="nvml", idle_seconds=0.5) as meter:
         with meter.span("rest"):
             monkeypatch.setattr(time, "time", lambda real=time.time: real() - 3600)
             time.sleep(1)
@@ -34,7 +34,7 @@ def test_one_visible_gpu_of_eight_is_metered_while_the_wall_clock_steps(simulate
 
 
 def test_a_span_of_no_length_has_no_joules_and_no_watts(monkeypatch):
-    with Meter(sensors="estimate") as meter, monkeypatch.context() as patch:
+    with ipw.Meter(sensors="estimate") as meter, monkeypatch.context() as patch:
         patch.setattr(time, "perf_counter", lambda now=time.perf_counter(): now)  # noqa: B008
         with meter.span("empty"):
             pass
@@ -44,7 +44,7 @@ def test_a_span_of_no_length_has_no_joules_and_no_watts(monkeypatch):
 
 def test_a_gpu_with_no_sensor_gives_null_with_a_reason(simulated_gpu):
     simulated_gpu(has_counter=False, has_power=False)
-    with Meter(sensors="nvml") as meter:
+    with ipw.Meter(sensors="nvml") as meter:
         pass
     assert meter.joules is None
     assert "gpu0 has no usable readings" in meter.summary["energy_note"]
@@ -53,7 +53,7 @@ def test_a_gpu_with_no_sensor_gives_null_with_a_reason(simulated_gpu):
 
 def test_a_busy_shared_throttled_gpu_is_warned_of(simulated_gpu):
     simulated_gpu(processes=2, throttle_reasons=0x20, utilization=0.5)
-    with Meter(sensors="nvml", gpus="MIG-0", idle_seconds=2.4) as meter, meter.span("work"):
+    with ipw.Meter(sensors="nvml", gpus="MIG-0", idle_seconds=2.4) as meter, meter.span("work"):
         pass
     for words in ("whole board", "2 processes", "50% busy", "throttled"):
         assert words in " ".join(meter.summary["warnings"])
@@ -62,7 +62,7 @@ def test_a_busy_shared_throttled_gpu_is_warned_of(simulated_gpu):
 
 def test_a_dead_sampler_gives_null_and_says_so():
     before = psutil.Process().children()
-    with Meter(sensors="estimate") as meter:
+    with ipw.Meter(sensors="estimate") as meter:
         [sampler] = set(psutil.Process().children()) - set(before)
         sampler.kill()
         time.sleep(1.7)
@@ -71,7 +71,7 @@ def test_a_dead_sampler_gives_null_and_says_so():
 
 
 def test_misuse_is_explained_and_an_error_in_the_block_keeps_the_figures():
-    meter = Meter(sensors="estimate")
+    meter = ipw.Meter(sensors="estimate")
     with pytest.raises(UsageError, match="not running"):
         meter.span("early")
     with pytest.raises(UsageError, match="after the `with` block"), meter, meter.span("fails"):

@@ -92,10 +92,13 @@ def test_the_wrap_range_is_read_where_there_is_one():
 
 
 def test_unreadable_cpu_counters_give_the_estimate_and_the_remedy_and_the_gpu_goes_on(simulated_gpu):
-    simulated_gpu()
+    simulated_gpu(watts=2000)
     with contextlib.closing(Sampler(zones((":0", "package-0", None)))) as sampler:
         assert [(device.id, device.source) for device in sampler.devices] == [("gpu0", "counter"), ("cpu", "estimate")]
         assert "sudo chmod a+r powercap/intel-rapl:*/energy_uj" in sampler.facts["warnings"][0]
+        sampler.start(Path("readings.csv"))
+        time.sleep(2.2)
+        assert sampler.watts() == pytest.approx(2000, rel=0.25)
 
 
 def test_the_estimate_takes_the_users_watts(monkeypatch):
