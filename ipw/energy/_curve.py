@@ -133,11 +133,13 @@ def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
     caught_up = np.where(np.isnan(expected), watts > 0.8 * usual, joules > 0.8 * expected)
     frozen = (after[1:] - by[:-1] > patience) & ~caught_up
     silent = (by - after)[1:] > max(patience, 2)
-    joules[jumped | frozen] = np.nan
+    broken = jumped | frozen
+    # A counter can come back between two ticks, and then its first value is of unknown age.
+    joules[broken | (np.r_[False, broken[:-1]] & ticks)] = np.nan
     frozen_seconds = seconds[frozen].sum()
 
     if ticks and not frozen[0]:
-        # The first value is of unknown age.
+        # So is the very first value.
         times, slack, joules = times[1:], slack[1:], joules[1:]
     if (still := readings.unix[-1] - times[-1]) > patience:
         times, slack, joules = np.r_[times, readings.unix[-1]], np.r_[slack, 0], np.r_[joules, np.nan]

@@ -21,7 +21,7 @@ def tick_times(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarra
     single = np.abs(gaps - period) < period / 2
     if single.sum() < 3:
         return origin + times, slack, period
-    number = np.r_[0, np.cumsum(np.maximum(np.round(gaps / gaps[single].mean()), 1))]
+    number = np.r_[0, np.cumsum(np.round(gaps / gaps[single].mean()))]
     period = float(np.polyfit(number, times[sharp], 1)[0])
     earliest = _nearby(after[sharp] - number * period).max(axis=1)
     latest = _nearby(by[sharp] - number * period).min(axis=1)

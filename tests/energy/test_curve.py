@@ -65,6 +65,14 @@ def test_a_broken_stretch_is_bridged_from_power_or_else_unknown(fault, watts, ex
     assert fault in curve_of(GPU, given).faults[0]
 
 
+@pytest.mark.parametrize("at", [5.02, 5.05, 5.08])
+def test_a_reset_between_two_ticks_adds_no_joules(at):
+    unix = np.sort(np.r_[TEN_SECONDS, at])
+    joules = 200 * np.floor(unix * 10 + 1e-9) / 10 + 1e6 * (unix < at)
+    given = readings(unix + 0.005, joules, 200, window=0.01)
+    assert account(given, work([(4, 6)])).queries.joules[0] == pytest.approx(400, rel=0.005)
+
+
 @pytest.mark.parametrize("given", [readings([]), readings([1], 5), readings(TEN_SECONDS), readings(TEN_SECONDS, 5, 0)])
 def test_no_readings_or_a_dead_counter_give_null_with_a_reason(given):
     assert np.isnan(account(given, work([(1, 2)])).queries.joules).all()
