@@ -32,6 +32,9 @@ def scrub(text: str, keys: list[str]) -> str:
 def masked(settings: Any) -> Any:
     """A copy of nested settings, with keys and the passwords in addresses hidden."""
     if isinstance(settings, dict):
+        # Any variable that is given to a tool's process may be a key, whatever its name.
+        if isinstance(settings.get("env"), dict):
+            settings = settings | {"env": dict.fromkeys(settings["env"], HIDDEN)}
         return {name: HIDDEN if value and is_secret(str(name)) else masked(value) for name, value in settings.items()}
     if isinstance(settings, list | tuple):
         return [masked(value) for value in settings]
