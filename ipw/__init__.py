@@ -10,9 +10,10 @@ if _typing.TYPE_CHECKING:
     from ipw.analysis._results import Results, load
     from ipw.runs._resume import resume
     from ipw.runs._run import run
+    from ipw.runs._study.whole import study
 
 __version__ = "0.1.0"
-__all__ = ["Meter", "Results", "compare", "load", "resume", "run"]
+__all__ = ["Meter", "Results", "compare", "load", "resume", "run", "study"]
 
 # The hub client reports usage unless this is set before it is imported.
 _os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -25,6 +26,7 @@ _HOMES = {
     "load": "ipw.analysis._results",
     "resume": "ipw.runs._resume",
     "run": "ipw.runs._run",
+    "study": "ipw.runs._study.whole",
 }
 
 

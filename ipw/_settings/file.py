@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -103,9 +104,9 @@ def every_agent_in(file: str | os.PathLike[str]) -> list[dict[str, Any]]:
     return [settings_in(content, name and str(name), str(file)) for name in _section(content, "agents") or [None]]
 
 
-def settings_in(content: dict[Any, Any], agent: Any, file: str) -> dict[str, Any]:
-    """`read_config`, for a file that has been read."""
-    shared = _settings(content, content, skip={"agents", *definitions(content)})
+def settings_in(content: dict[Any, Any], agent: Any, file: str, besides: Iterable[str] = ()) -> dict[str, Any]:
+    """`read_config`, for a file that has been read. The keys in `besides` are the caller's."""
+    shared = _settings(content, content, skip={"agents", *definitions(content), *besides})
     # Every agent is checked, so that a mistake shows before the day that it is picked.
     agents = {str(name): _settings(own, content) for name, own in _section(content, "agents").items()}
     agent = agent or shared.get("agent") or (next(iter(agents)) if len(agents) == 1 else None)

@@ -121,8 +121,9 @@ class React:
 
     def add_tool(self, tool: Any) -> Any:
         """Register a tool for the queries that start from now on. It returns the tool, so it works as a decorator."""
-        for added in as_tools(tool):
+        for added in (made := as_tools(tool)):
             if added.name in self._tools:
+                _close(refused for refused in made if self._tools.get(refused.name) is not refused)
                 raise UsageError(f"Two tools are named {added.name!r}. Rename one.")
             self._tools = self._tools | {added.name: added}
         return tool
@@ -166,9 +167,7 @@ class React:
 
     def close(self) -> None:
         """End the embedded engine and the tools' processes. They also end with this process."""
-        for tool in self._tools.values():
-            if tool.close:
-                tool.close()
+        _close(self._tools.values())
         if self._connection:
             self._connection.close()
             self._connection = None
@@ -245,6 +244,12 @@ class React:
                     raise tools_not_supported(self.model, "The server says that its chat template has no tools.")
                 self._protocol = "text" if as_text else "native"
             return self._provider
+
+
+def _close(tools: Iterable[Tool]) -> None:
+    for tool in tools:
+        if tool.close:
+            tool.close()
 
 
 def _message(given: dict[str, Any] | Message) -> Message:

@@ -16,6 +16,10 @@ class Past:
     done: set[tuple[int, int]] = field(default_factory=set)
     spent_usd: float = 0.0
 
+    def has_passes(self, folder: RunFolder, passes: int) -> bool:
+        """Whether the first `passes` passes are whole."""
+        return sum(repeat < passes for repeat, _ in self.done) == passes * folder.record["dataset"]["count"]
+
 
 def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:
     """Read the journal. With `retry_errors`, a query that failed is not done."""

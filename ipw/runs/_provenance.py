@@ -19,7 +19,18 @@ from ipw.agents._choose import agent_name
 from ipw.models._server import describe
 from ipw.runs._setup import Setup
 
-_PACKAGES = ("agno", "openai", "xllamacpp", "nvidia-ml-py", "psutil", "numpy", "pandas")
+_PACKAGES = (
+    "agno",
+    "openai",
+    "xllamacpp",
+    "nvidia-ml-py",
+    "psutil",
+    "numpy",
+    "pandas",
+    "markitdown",
+    "pydantic-monty",
+    "ddgs",
+)
 
 
 def record_of(setup: Setup) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def go_on(
     home, passes = Path(folder.record["working_directory"]), passes or config.repeats
     with folder.locked(), contextlib.chdir(home if home.is_dir() else "."):
         past = past_of(folder, retry_errors=retry_errors)
-        if sum(repeat < passes for repeat, _ in past.done) == passes * folder.record["dataset"]["count"]:
+        if past.has_passes(folder, passes):
             return _finish(folder, config)
         # Before the model is loaded, which may take minutes.
         with open_questions(config) as questions:
@@ -71,8 +71,7 @@ def go_on(
 
 def _finish(folder: RunFolder, config: RunConfig) -> Outcome:
     """Every question has been asked; a judge or the report may have been cut short."""
-    scored = {line["attempt"] for line in folder.entries("scores") if not line["error"]}
-    if any(line["type"] == "end" and line["attempt"] not in scored for line in folder.entries("journal")):
+    if folder.lacks_verdicts():
         with open_scorer(config.scorer or folder.record["scorer"].partition(":")[0], config) as scorer:
             score_folder(folder, scorer)
     return report(folder)

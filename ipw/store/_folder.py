@@ -74,6 +74,13 @@ class RunFolder:
         """The lines of the journal, or of the scores."""
         return read_lines(self.path / f"{log}.jsonl")
 
+    def lacks_verdicts(self) -> bool:
+        """Whether an attempt has ended that no scorer could judge, or has yet."""
+        scored = {
+            line["attempt"] for line in self.entries("scores") if line["correct"] is not None or not line["error"]
+        }
+        return any(line["type"] == "end" and line["attempt"] not in scored for line in self.entries("journal"))
+
     def appender(self, log: _Log) -> Appender:
         """Open the journal, or the scores, for more lines."""
         return Appender(self.path / f"{log}.jsonl")
@@ -84,10 +91,7 @@ class RunFolder:
 
     def write_table(self, name: Literal["queries", "spans"], frame: "pd.DataFrame") -> None:
         """Write a table in each of its formats."""
-        from ipw.store._tables import table_writers
-
-        for suffix, write in table_writers(frame).items():
-            replace_file(self.path / f"{name}.{suffix}", write)
+        write_table(self.path, name, frame)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         """Write summary.json."""
@@ -108,6 +112,14 @@ def locked(folder: Path) -> Iterator[None]:
         raise UsageError(f"Another process is writing {folder}. Wait for it to end, or stop it.") from None
     with held:
         yield
+
+
+def write_table(folder: Path, name: str, frame: "pd.DataFrame") -> None:
+    """Write a table in each of its formats."""
+    from ipw.store._tables import table_writers
+
+    for suffix, write in table_writers(frame).items():
+        replace_file(folder / f"{name}.{suffix}", write)
 
 
 def replace_file(path: Path, write: Callable[[Path], object]) -> None:

@@ -48,7 +48,9 @@ def serving(program, arguments, log, health, env=None):
 
 
 def arithmetic(**settings):
-    results = ipw.run(max_queries=2, temperature=0, max_tokens=60, idle_seconds=0, sensors="estimate", query_timeout=120, **settings)
+    results = ipw.run(
+        max_queries=2, temperature=0, max_tokens=60, idle_seconds=0, sensors="estimate", query_timeout=120, **settings
+    )
     assert set(results.queries.status) == {"ok"} and results.queries.tool_calls.sum() and results.summary["correct"]
     assert results.record["agent_facts"]["tool_protocol"] == "text" and results.record["energy_scope"] == "full"
     return results.spans[results.spans.kind == "lm"], results.record["server"]
@@ -65,7 +67,7 @@ def test_llama_server(tmp_path):
     assert calls.output_tokens.tolist() == logged[1::2]
     assert (calls[["first_token_seconds", "prefill_seconds", "decode_seconds"]] > 0).all(axis=None)
     assert (server["software"], server["context_tokens"]) == ("llama.cpp", 2048)
-    assert server["version"] and "Q8_0" in server["quantization"]
+    assert server["version"] and server["model"].endswith("Q8_0.gguf")
 
 
 def test_ollama(tmp_path, monkeypatch):

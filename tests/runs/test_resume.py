@@ -1,6 +1,7 @@
 import json
 import resource
 import shutil
+import threading
 import time
 from collections import Counter
 
@@ -37,7 +38,8 @@ def cut_after(folder, queries, torn=b""):
 @pytest.mark.parametrize(("concurrency", "queries"), [(1, 12), (8, 64)])
 def test_after_kill_9_every_query_is_there_once(server, simulated_gpu, tmp_path, concurrency, queries):
     simulated_gpu(watts=200)
-    server.script = slowly
+    killed = threading.Event()
+    server.script = lambda request: (len(server.requests) <= queries or killed.wait(100)) and slowly(request)
     with Background(
         *command_for(server, "--sensors=nvml", f"--concurrency={concurrency}", "--max-queries", queries)
     ) as run:
@@ -46,6 +48,7 @@ def test_after_kill_9_every_query_is_there_once(server, simulated_gpu, tmp_path,
         with pytest.raises(UsageError, match="Another process"):
             ipw.resume(only_run(tmp_path))
         run.kill()
+    killed.set()
     kept = ipw.load(only_run(tmp_path)).queries
 
     results = ipw.resume(only_run(tmp_path))

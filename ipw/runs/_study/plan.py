@@ -1,0 +1,123 @@
+"""Read a study file into its cells."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import math
+import os
+import random
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ipw._settings import RunConfig
+from ipw._settings.field import checked
+from ipw._settings.file import place_of, read_yaml, setting_from, settings_in
+from ipw.errors import IpwError, UsageError
+from ipw.runs._provenance import stored
+from ipw.runs._setup import check
+from ipw.runs._study.server import Server, read_server
+
+_MOST_CELLS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One combination of the grid. `axes` has its value on each axis, as text."""
+
+    axes: dict[str, str]
+    settings: dict[str, Any]
+    server: Server | None
+
+    @property
+    def label(self) -> str:
+        """What people call it."""
+        return ", ".join(f"{axis}={value}" for axis, value in self.axes.items())
+
+    @property
+    def config(self) -> RunConfig:
+        """Its run's settings."""
+        return checked(RunConfig, self.settings)
+
+    @property
+    def folder_name(self) -> str:
+        """It depends on every setting that is measured, so a cell that is edited starts afresh."""
+        measured = {k: v for k, v in self.settings.items() if k not in ("output_dir", "verbose", "max_cost")}
+        identity = json.dumps(stored([measured, self.server and self.server.command]), sort_keys=True)
+        words = re.sub(r"[^\w.]+", "-", "-".join(self.axes.values()))[:60].strip("-.")
+        return f"{words}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The cells of a study, and where it goes."""
+
+    path: Path
+    cells: list[Cell]
+    seed: int
+
+    def order(self, repeat: int) -> list[Cell]:
+        """The cells that have this pass, shuffled anew for each pass so that drift favours none."""
+        cells = [cell for cell in self.cells if repeat < cell.config.repeats]
+        return random.Random(f"{self.seed} {repeat}").sample(cells, len(cells))
+
+
+def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Plan:
+    """Every key and value is checked; `check_cells` checks what they name."""
+    content = read_yaml(file)
+    grid = content.get("grid")
+    if not (isinstance(grid, dict) and grid):
+        raise UsageError(f"{file} has no grid. Add one, like 'grid: {{agent: [simple, react]}}', or use ipw run.")
+    axes = {str(axis): _choices(axis, values, place_of(grid, axis), content) for axis, values in grid.items()}
+    if math.prod(map(len, axes.values())) > _MOST_CELLS:
+        raise UsageError(f"The grid of {file} has more than {_MOST_CELLS} cells. Split the study.")
+    cells: dict[str, Cell] = {}
+    for chosen in itertools.product(*axes.values()):
+        own = {name: value for _, settings in chosen for name, value in settings.items()}
+        server = own.pop("server", None) or read_server(content.get("server"), place_of(content, "server"))
+        shared = settings_in(content, own.pop("agent", None), str(file), besides={"grid", "server"})
+        cell = Cell(dict(zip(axes, (label for label, _ in chosen), strict=True)), shared | own, server)
+        if cells.setdefault(cell.label, cell) is not cell:
+            raise UsageError(f"{file} has the cell {cell.label} twice. Remove one, or give each a name.")
+    first = next(iter(cells.values())).config
+    return Plan(Path(output_dir or first.output_dir).expanduser() / Path(file).stem, [*cells.values()], first.seed or 0)
+
+
+def _choices(axis: Any, values: Any, place: str, content: dict[Any, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """Each value's label and settings. A mapping sets several at once."""
+    if not (isinstance(values, list) and values):
+        raise UsageError(f"{place}The axis {axis} needs a list of values, like [a, b].")
+    choices = []
+    for value in values:
+        bundle = value if isinstance(value, dict) and "class" not in value else {axis: value}
+        settings = {}
+        for key, given in bundle.items():
+            if key == "server":
+                settings["server"] = read_server(given, place_of(bundle, key) or place)
+            elif key != "name":
+                settings.update([setting_from(key, given, place_of(bundle, key) or place, content)])
+        shown = bundle.get("name", bundle.get(axis, [v for k, v in bundle.items() if k != "server"]))
+        choices.append((_label(stored(shown)), settings))
+    return choices
+
+
+def _label(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_label, value)) or "none"
+    return str(value.get("class") if isinstance(value, dict) else value).removeprefix("xref:")
+
+
+def check_cells(cells: list[Cell]) -> list[int]:
+    """Open each cell's questions, tools and scorer, and give its number of queries. Nothing is run."""
+    counts = []
+    for cell in cells:
+        try:
+            with contextlib.ExitStack() as stack:
+                counts.append(check(cell.config, stack)[1].count * cell.config.repeats)
+            if cell.server:
+                cell.server.check()
+        except IpwError as error:
+            raise UsageError(f"Cell {cell.label}: {error}") from None
+    return counts

@@ -1,0 +1,44 @@
+import contextlib
+import threading
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.support.cluster import Cluster
+from tests.support.processes import Background, wait_until
+from tests.support.server import use_calculator
+
+
+def test_a_study_finishes_although_a_worker_is_lost(server, tmp_path, monkeypatch):
+    pytest.importorskip("ray")
+    lost = threading.Event()
+    server.script = lambda request: lost.wait(120) and use_calculator(request)
+    content = {"base_url": server.url, "max_queries": 3, "repeats": 2, "idle_seconds": 0, "sensors": "estimate"}
+    (tmp_path / "s.yaml").write_text(yaml.safe_dump(content | {"grid": {"model": ["a", "b"]}}))
+
+    with contextlib.closing(Cluster()) as cluster:
+        for name, value in cluster.env.items():
+            monkeypatch.setenv(name, value)
+        with Background("study", "s.yaml", "--ray", cluster.address) as study:
+            wait_until(lambda: server.requests or study.process.poll() is not None, 200)
+            assert server.requests, study.finish().stderr
+            cluster.kill_busy_worker()
+            lost.set()
+            ended = study.finish()
+
+    assert ended.returncode == 0, ended.stderr
+    queries = pd.read_csv(tmp_path / "results/s/queries.csv")
+    assert queries.groupby("cell").correct.sum().to_dict() == {"model=a": 6, "model=b": 6} and len(queries) == 12
+    assert len(server.warm_ups) == 3 and len(list(tmp_path.glob("results/s/cells/*"))) == 2
+    times = queries.assign(end=queries.start_unix + queries.seconds).groupby("cell")
+    assert times.start_unix.min().max() > times.end.max().min()
+
+
+def test_an_address_where_no_cluster_answers_is_reported(main, server, tmp_path):
+    pytest.importorskip("ray")
+    server.close()
+    (tmp_path / "s.yaml").write_text("grid: {seed: [1]}")
+    ended = main("study", "s.yaml", "--ray", f"127.0.0.1:{server.server_port}")
+    assert ended.returncode == 1 and "ray start --head" in ended.stderr
+    assert main("study", "s.yaml", "--ray", "local").returncode == 2
