@@ -76,7 +76,8 @@ def main(trials: int = 4000) -> None:
     skewed = {f"{name}, sigma 1.2": replace(world, sigma=1.2) for name, world in plain.items()}
     drifting = {f"{name}, drift 3%": replace(world, drift=0.03) for name, world in plain.items()}
     drifting["165 questions, estimated, drift 5%"] = World(165, 0, drift=0.05, sensor="estimated")
-    repeated = {f"165 questions, {k} passes, drift 15%": World(165, 0, passes=k, drift=0.15) for k in (1, 2, 3)}
+    passes = enumerate(("1 pass", "2 passes", "3 passes"), 1)
+    repeated = {f"165 questions, {name}, drift 15%": World(165, 0, passes=k, drift=0.15) for k, name in passes}
     tables = {
         "Interval holds the truth": (
             plain | {"50 questions, 3 passes": World(50, 0, passes=3)} | skewed,

@@ -119,8 +119,6 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
     if floor is None:
         estimated = any(device["source"] == "estimate" for device in devices_of(run, kinds))
         floor = DRIFT_FLOORS["estimated" if estimated else "measured"]
-        # A run whose own halves disagree has shown that its machine moves by more than that.
-        floor = max(floor, abs(math.log1p(run.summary["drift_over_run"] or 0)) / math.sqrt(2))
     grid = rows.whole_passes(rows.joules)
     passes = max(grid.shape[1], 1)
     # A pass belongs to the recording in which it began.
@@ -130,7 +128,8 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
         for attempt in recording.attempts
         if attempt.counts
     }
-    return Drift(floor, passes, min(len(set(began.values())) or 1, passes), pass_variance(grid))
+    sittings = min(len(set(began.values())) or 1, passes)
+    return Drift(floor, passes, sittings, pass_variance(grid), math.log1p(run.summary["drift_over_run"] or 0))
 
 
 def _ranked(rows: list[dict[str, Any]], sides: list[Side], pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -200,8 +199,10 @@ def _caveats(
         if any("estimated" in side.group[0] for side in sides if side.group):
             yield "These joules are estimated, wholly or in part, and hold only for ranking runs on one machine."
         single = all(side.drift.passes == 1 for side in sides)
-        source = "a floor, as there are no --repeats" if single else "the spread between passes, or a floor if larger"
         if max(allowed):
-            yield f"The ratios allow for drift of up to {max(allowed):.0%} between two runs ({source})."
+            yield (
+                f"The ratios allow for drift between runs of up to {1 + max(allowed):.2f}x: an assumed floor, or what "
+                f"the runs show if that is more.{' --repeats would show it better.' * single}"
+            )
     if len(pairs) > 1:
         yield f"Each pair's intervals are widened so that all {len(pairs)} pairs hold together at 95% (Bonferroni)."

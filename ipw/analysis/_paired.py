@@ -33,6 +33,8 @@ class Drift:
     # Separate recordings. Passes made back to back share their conditions, so they do not average the floor down.
     sittings: int = 1
     pass_variance: float = 0.0
+    # The logarithm of how far its second half's joules stood from its first half's, where that was beyond doubt.
+    within: float = 0.0
 
 
 def pass_variance(costs: np.ndarray) -> float:
@@ -53,6 +55,18 @@ def drift_reach(a: Drift, b: Drift, alpha: float = ALPHA) -> float:
         pooled = ((a.passes - 1) * a.pass_variance + (b.passes - 1) * b.pass_variance) / freedom
         reach = max(reach, critical(freedom, alpha) * math.sqrt(pooled / a.passes + pooled / b.passes))
     return reach
+
+
+def unsteady_reach(a: Drift, b: Drift, costs: tuple[np.ndarray, np.ndarray], alpha: float = ALPHA) -> float:
+    """The same, going by runs whose own halves disagree.
+
+    Later questions may just cost more, and that cancels in the ratio. So it counts only as far as the ratio moved too.
+    """
+    early, late = (np.sum(half, axis=1) for half in np.array_split(np.array(costs), 2, axis=1))
+    if not (early.all() and late.all()):
+        return 0.0
+    moved = abs(math.log(late[1] / late[0] * early[0] / early[1]))
+    return critical(alpha=alpha) * min(math.hypot(a.within, b.within), moved) / math.sqrt(2)
 
 
 def cost_ratio(

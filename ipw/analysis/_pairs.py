@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ipw.analysis._figures import figure
-from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach
+from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
     elif not all(costs.any() for costs in _both(scored if len(scored) > 1 else shared, "cost")):
         sentences.append(f"{a.label} or {b.label} took no {unit} on the questions that they share.")
     else:
+        drift = max(drift, unsteady_reach(a.drift, b.drift, _both(shared, "cost"), alpha))
         found["cost_per_query"] = cost_ratio(_both(shared, "cost"), None, drift, alpha)
         any_correct = [len(scored) > 1 and correct.any() for correct in _both(scored, "correct")]
         if any(any_correct):
@@ -77,8 +78,8 @@ def _cost(a: str, b: str, what: str, ratio: Contrast) -> str:
         said = f"{b} takes {value}x the {what} of {a} ({low} to {high})."
     if ratio.differs:
         return said
-    otherwise = "A gap this small is within drift: more questions would not settle it, but more passes may."
-    return f"Cannot tell: {said} {_needed(ratio) or otherwise}"
+    otherwise = "Drift could make a gap of this size, so it takes more passes, not more questions." * ("joules" in what)
+    return f"Cannot tell: {said} {_needed(ratio) or otherwise}".strip()
 
 
 def _accuracy(a: str, b: str, gain: Contrast) -> str:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -76,6 +76,8 @@ class Chart:
 def run_charts(results: Results) -> list[Chart]:
     """Every plot that a run has the data for."""
     summary = results.summary
+    if summary["energy_scope"] == "client":
+        return [replace(chart, title=f"{chart.title} (the client's alone)") for chart in _power(results) if chart]
     groups = [row for row in summary["by_category"] if 1 < len(summary["by_category"]) <= _MOST_NAMED]
     points = [("whole run", summary["joules_per_query"], summary["accuracy"], True)]
     points += [(row["category"], row["joules_per_query"], row["accuracy"], False) for row in groups]
@@ -152,7 +154,7 @@ def _where(summary: dict[str, Any]) -> list[Chart]:
     charts = []
     for name, title, bars in [
         ("parts", "Where the joules went", by_part),
-        ("outcomes", "What they bought", by_outcome),
+        ("outcomes", "Joules by outcome", by_outcome),
     ]:
         top = max(len(bars), 3)
         marks = [
@@ -170,7 +172,7 @@ def _where(summary: dict[str, Any]) -> list[Chart]:
             (0.0, top - i - 0.5, f"{label}: {percent(joules / totals['joules'])}, {figure(joules)} J")
             for i, (label, joules, _) in enumerate(bars)
         ]
-        charts.append(Chart(name, title, None, None, marks, labels, y_top=top))
+        charts.append(Chart(name, f"{title} ({source_of(summary)})", None, None, marks, labels, y_top=top))
     return charts
 
 

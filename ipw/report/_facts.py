@@ -38,7 +38,7 @@ def title_of(summary: dict[str, Any]) -> str:
 
 def source_of(summary: dict[str, Any]) -> str:
     """What kind of joules a run's are."""
-    source = {"mixed": "measured in part, estimated in part"}.get(summary["energy_source"], summary["energy_source"])
+    source = summary["energy_source"].replace("mixed", "partly estimated")
     return source + (", the client's alone" if summary["energy_scope"] == "client" else "")
 
 
@@ -104,12 +104,12 @@ def figures_of(summary: dict[str, Any]) -> dict[str, str]:
 def _energy(summary: dict[str, Any]) -> dict[str, str]:
     totals, devices = summary["totals"], summary["energy_basis"]
     shown = {"Energy": f"{source_of(summary)} ({', '.join(device['name'] for device in devices)})"}
-    if len(kinds := {device["kind"]: device["source"] == "estimate" for device in devices}) > 1:
+    if len(devices) > 1:
         shown["By device"] = ", ".join(
-            f"{kind.upper()} {figure(totals[f'{kind}_joules'])} J {'estimated' if guess else 'measured'}"
-            for kind, guess in kinds.items()
+            f"{own['id']} {figure(own['joules'])} J {'estimated' if own['source'] == 'estimate' else 'measured'}"
+            for own in devices
         )
-    if totals["joules"]:
+    if totals["joules"] and summary["energy_scope"] != "client":
         shown["Split"] = ", ".join(f"{label} {totals[name] / totals['joules']:.1%}" for name, label in PARTS.items())
         if lost := [row for row in summary["by_outcome"] if row["outcome"] not in ("correct", "unscored")]:
             shown["Spent on failures"] = ", ".join(

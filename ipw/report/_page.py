@@ -118,7 +118,7 @@ def _queries(results: Results) -> tuple[str, list[str]]:
     for name, heading in _NUMBERS.items():
         if np.nan_to_num(values := numbers(queries, name)).any():
             columns[heading] = [None if value != value else _short(value) for value in values.tolist()]
-    columns = {name: values for name, values in columns.items() if any(value is not None for value in values)}
+    columns = {name: values for name, values in columns.items() if any(values)}
     # When not all fit, the costliest are the ones that a reader looks for.
     order = np.argsort(-np.nan_to_num(numbers(queries, "joules")), kind="stable").tolist()
     table, steps = list(zip(*columns.values(), strict=True)), Steps(results)

@@ -48,7 +48,8 @@ def print_comparison(comparison: Comparison) -> None:
     else:
         console.print("\nNo recorded setting differs.")
     console.print()
-    _print_fields(console, {row["label"]: row["path"] for row in comparison.rows})
+    for row in comparison.rows:
+        console.print(inert(f"{row['label']}: {row['path']}"), soft_wrap=True)
     _print_notes(console, comparison.notes)
 
 
@@ -92,8 +93,10 @@ def _print_table(console: Console, table: Table) -> None:
     console.print(f"\n{table.title}", style="bold")
     columns = (rich.table.Column(inert(name), overflow="fold") for name in table.header)
     shown = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    width = sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True))
     for row in table.rows:
-        shown.add_row(*map(inert, row))
+        # Where there is no room beside a figure, its interval goes below it.
+        shown.add_row(*(inert(cell).replace(" (", "\n(", width > console.width) for cell in row))
     _print_trimmed(console, shown)
 
 

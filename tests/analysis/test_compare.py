@@ -52,6 +52,12 @@ def test_passes_that_spread_widen_the_interval_and_sittings_narrow_it():
     assert allowed([1, 1, 1], apart=True) < 0.6 * floor < 2 * floor < allowed([0.8, 1, 1.2])
 
 
+def test_a_run_that_drifted_is_allowed_more_but_costlier_later_questions_are_no_drift():
+    steady, rising = recorded([10] * 40), recorded([10] * 20 + [20] * 20)
+    assert not only_pair(steady, rising)[0]["cost_per_query"]["differs"]
+    assert only_pair(rising, recorded([15] * 20 + [30] * 20))[0]["cost_per_query"]["differs"]
+
+
 def test_twins_that_differ_are_pointed_out():
     assert "have the same recorded settings" in only_pair(recorded(JOULES), recorded(2 * JOULES))[1]
 

@@ -24,7 +24,7 @@ def test_an_unknown_query_names_some_that_exist(main):
 def test_the_report_shows_devices_apart_and_carbon_only_when_asked(main):
     run = recorded([900, 900], [True, False], devices=[GPU, ESTIMATE], end=lambda i: {"category": "ab"[i]})
     shown = main("report", run).stdout
-    assert "GPU 1,800 J measured, CPU 1,800 J estimated" in shown and "By category" in shown and "wrong 50%" in shown
+    assert "gpu0 1,800 J measured, cpu 1,800 J estimated" in shown and "By category" in shown and "wrong 50%" in shown
     assert "CO2e" not in shown and "Dollars" not in shown
     # 3,600 J is a thousandth of a kWh.
     assert "0.400 g" in main("report", run, "--carbon-intensity", 400).stdout
