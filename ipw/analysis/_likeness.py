@@ -33,7 +33,7 @@ def basis_of(run: Results, kinds: Sequence[str] = KINDS) -> str:
 
 def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
     """Equal for runs whose joules may be ranked. An estimate holds on its own machine only."""
-    estimates = sorted(device["name"] for device in devices_of(run, kinds) if device["source"] == "estimate")
+    estimates = sorted(f"{own['id']} {own['name']}" for own in devices_of(run, kinds) if own["source"] == "estimate")
     return (basis_of(run, kinds), *([machine_of(run.record), *estimates] if estimates else []))
 
 

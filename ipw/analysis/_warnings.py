@@ -19,8 +19,8 @@ _FLAGS = {
     "overlaps_stray_work": "overlap unstopped work of a timed-out query, and are charged for its energy.",
     "retried": "retried a model call; the waits count as overhead. Lower --concurrency if the server limits its rate.",
     "scorer_error": "could not be scored, and are left out of accuracy. See scores.jsonl for the errors.",
-    "unread_attachment": "had an attachment that the agent did not read. Give it a tool or a model that can.",
-    "no_network": "called a web tool that had no network, which lowers accuracy. Run where the web can be reached.",
+    "unread_attachment": "had an attachment that the agent did not read. Add --tool read_file, or --model-takes.",
+    "no_network": "called a web tool that had no network. Check it and --searxng-url, or replay a --web-cache.",
     "web_replayed": "got web replies from --web-cache, so their joules omit the download. Compare like with like.",
     "no_answer_found": "gave a reply with no answer to take; they count as wrong. Read one with ipw report --query ID.",
     "no_model_call": "made no model call through the proxy, so their tokens are unknown. "
