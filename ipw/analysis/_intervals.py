@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 ALPHA = 0.05
+# Student's t for about 20 questions.
+_MOST_T = 2.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +64,9 @@ def rate(amounts: np.ndarray, units: np.ndarray) -> Estimate:
     # A sample that missed the tail does not look skewed, so at least a log-normal's skew at this spread is assumed.
     skew = float((pull**3).sum()) / max(squares, 1e-30) ** 1.5
     assumed = min(3 * error + questions * error**3, 1)
-    # The first term of the Cornish-Fisher expansion, applied only where it widens.
-    down, up = ((t + max(side, 0) * (2 * t**2 + 1) / 6) * error for side in (-skew, max(skew, assumed)))
+    # The first term of the Cornish-Fisher expansion, applied only where it widens. Past _MOST_T it runs wild.
+    term = (2 * min(t, _MOST_T) ** 2 + 1) / 6
+    down, up = ((t + max(side, 0) * term) * error for side in (-skew, max(skew, assumed)))
     return Estimate(value, value * math.exp(-down), value * math.exp(up), pull)
 
 

@@ -18,6 +18,7 @@ from ipw.report._facts import (
     figures_of,
     ranking_table,
     settings_table,
+    source_of,
     title_of,
     verdicts_of,
 )
@@ -55,7 +56,7 @@ def print_comparison(comparison: Comparison) -> None:
 
 def print_query(story: dict[str, Any]) -> None:
     """Print one repeat of one query, step by step."""
-    console, source = _console(), story["energy_source"]
+    console, source = _console(), source_of(story)
     heading = f"Query {story['query_id']}, repeat {story['repeat']}: {OUTCOME_NAMES[story['outcome']].lower()}"
     console.print(
         inert(f"{heading}, {figure(story['joules'])} J ({source}), {figure(story['seconds'])} s"), style="bold"

@@ -15,6 +15,7 @@ from ipw.errors import UsageError
 from ipw.store._folder import RunFolder, replace_file
 
 _WITHHELD = "(withheld)"
+_SENSOR_WARNING = "A sensor was faulty or could not be read. The original run says which."
 _TOKENS = "input_tokens output_tokens cached_tokens reasoning_tokens"
 _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_cpu_seconds attempt query_id repeat
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
@@ -102,9 +103,7 @@ def _verdict(line: dict[str, Any]) -> dict[str, Any]:
 
 
 def _sensors(sensors: dict[str, Any]) -> dict[str, Any]:
-    warnings = ["A sensor was faulty or could not be read. The original run says which."] * bool(
-        sensors.get("warnings")
-    )
+    warnings = [_SENSOR_WARNING] if sensors.get("warnings") else []
     return {"devices": [_only(device, _DEVICE) for device in sensors["devices"]], "warnings": warnings}
 
 

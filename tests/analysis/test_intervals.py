@@ -22,6 +22,10 @@ def test_a_mean_with_little_spread_has_students_interval():
     assert (found.low, found.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=0.03)
 
 
+def test_two_questions_give_a_wide_interval_but_no_absurd_one():
+    assert 200 < rate(np.array([10.0, 20.0]), np.ones(2)).high < 2000
+
+
 def test_repeats_that_agree_do_not_narrow_an_interval():
     joules, correct = np.arange(1.0, 21), np.arange(20) % 2
     once, often = (quotient(rate(k * joules, np.full(20, k)), proportion(k * correct, np.full(20, k))) for k in (1, 9))

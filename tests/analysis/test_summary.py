@@ -104,6 +104,7 @@ def test_a_sound_run_has_no_warning():
     [
         ("Too few questions (5)", {"joules": [10] * 5}),
         ("Too few correct answers (3)", {"joules": [10] * 40, "correct": [True] * 3 + [False] * 37}),
+        ("no sensor saw the model", {"joules": [10], "scope": "client"}),
         ("unfinished: 1 of 9", {"joules": [10], "planned": 9}),
         ("took 30% more joules", {"joules": [10] * 20 + [13] * 20}),
         ("1 of 1 queries had a reply truncated", {"joules": [10], "end": lambda _: {"stop_reason": "truncated"}}),
