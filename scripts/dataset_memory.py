@@ -48,7 +48,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in sys.argv[1:] or ["csv", "jsonl", "json", "parquet", "xlsx"]:
+        for suffix in sys.argv[1:] or ["csv", "json", "parquet", "xlsx"]:
             path, peaks = Path(folder, f"questions.{suffix}"), []
             for count in (10, 1_000_000):
                 in_new_process(write, path, count)

@@ -48,9 +48,9 @@ class Questions:
                 "selection": "all" if self.count == available else "first" if settings.seed is None else "sample",
                 "fingerprint": self._choose(),
             }
-            attached = self._database.execute("SELECT 1 FROM rows WHERE path NOT NULL LIMIT 1").fetchone()
-            if attached and "read_file" not in self.dataset.tools:
-                self.dataset = dataclasses.replace(self.dataset, tools=(*self.dataset.tools, "read_file"))
+            if self._database.execute("SELECT 1 FROM rows WHERE path NOT NULL LIMIT 1").fetchone():
+                tools = dict.fromkeys([*self.dataset.tools, "read_file", "python"])
+                self.dataset = dataclasses.replace(self.dataset, tools=tuple(tools))
         except BaseException:
             self.close()
             raise

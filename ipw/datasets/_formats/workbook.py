@@ -22,7 +22,8 @@ def open_workbook(path: Path, stack: contextlib.ExitStack, *, results: bool) -> 
     def read_strings() -> None:
         if part := reader.package.find(SHARED_STRINGS):
             with reader.archive.open(part.PartName[1:]) as xml:
-                reader.shared_strings = _Texts(xml, stack.enter_context(tempfile.TemporaryFile()))
+                file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - closed by the stack
+                reader.shared_strings = _Texts(xml, file)
 
     reader.read_strings = read_strings
     with warnings.catch_warnings(action="ignore"):
