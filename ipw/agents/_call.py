@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +10,13 @@ from agno.models.base import Model
 from agno.models.openai import OpenAIChat
 from agno.models.response import ModelResponse
 
+from ipw.agents._completion import complete, is_plain
 from ipw.agents._episode import Episode
 from ipw.agents._failure import may_pass, model_error
 from ipw.agents._reply import ToolCall, joined_calls, split_thinking, tool_calls, usage_of
 from ipw.errors import ModelError, QueryTimeoutError
 from ipw.telemetry._clock import now
+from ipw.telemetry._spans import OpenSpan
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 300
@@ -72,10 +75,9 @@ def call_model(
 
 def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, stop: str | None) -> Reply:
     body: dict[str, Any] = {}
-    model = _prepared(model, episode, stop, body)
     with episode.span("lm", model=model.id) as span:
         try:
-            response = _streamed(model, request, episode, span.results) if stream else model.invoke(**request)
+            response = _respond(model, request, episode, stream, stop, span, body)
         except QueryTimeoutError:
             raise
         except Exception as error:
@@ -105,63 +107,34 @@ def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, 
     )
 
 
-def _prepared(model: Any, episode: Episode, stop: str | None, body: dict[str, Any]) -> Any:
-    """A copy for one call, which fills `body` with what Agno would drop: usage, timings and finish_reason."""
-    model = copy.copy(model)
-    parse, parse_delta = model._parse_provider_response, model._parse_provider_response_delta
+def _respond(
+    model: Model, request: dict[str, Any], episode: Episode, stream: bool, stop: str | None, span: OpenSpan, body: Any
+) -> ModelResponse:
+    """Make the call, and fill `body` with what Agno would drop: usage, timings and finish_reason."""
+    # At its timeout the client hangs up, which makes the server stop generating.
+    extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
+    extra = {name: value for name, value in extra.items() if value is not None}
+    if is_plain(model) and not stream:
+        return complete(model, request, extra, body)
 
-    def note(raw: Any) -> None:
-        for key in ("usage", "timings", "status"):
-            if value := getattr(raw, key, None):
-                body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
-        choice = (getattr(raw, "choices", None) or [raw])[0]
-        for key in ("finish_reason", "stop_reason", "done_reason"):
-            if isinstance(reason := getattr(choice, key, None), str):
-                body["finish_reason"] = reason
-                break
+    def noting(parse: Callable[..., Any]) -> Callable[..., Any]:
+        def note(raw: Any, *arguments: Any, **options: Any) -> Any:
+            for key in ("usage", "timings", "status"):
+                if value := getattr(raw, key, None):
+                    body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
+            choice = (getattr(raw, "choices", None) or [raw])[0]
+            reasons = (getattr(choice, key, None) for key in ("finish_reason", "stop_reason", "done_reason"))
+            body["finish_reason"] = next((r for r in reasons if isinstance(r, str)), body.get("finish_reason"))
+            return parse(raw, *arguments, **options)
 
-    def parse_whole(raw: Any, *args: Any, **kwargs: Any) -> ModelResponse:
-        note(raw)
-        return _read_completion(raw) if _is_plain(model) else parse(raw, *args, **kwargs)
+        return note
 
-    def parse_piece(raw: Any, *args: Any, **kwargs: Any) -> Any:
-        note(raw)
-        return parse_delta(raw, *args, **kwargs)
-
-    model._parse_provider_response, model._parse_provider_response_delta = parse_whole, parse_piece
-    if isinstance(model, OpenAIChat):
-        # At its timeout the client hangs up, which makes the server stop generating.
-        extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
-        model.request_params = {k: v for k, v in extra.items() if v is not None} | (model.request_params or {})
-    return model
-
-
-def _is_plain(model: Any) -> bool:
-    return type(model)._parse_provider_response is OpenAIChat._parse_provider_response
-
-
-def _read_completion(raw: Any) -> ModelResponse:
-    """Agno's reader loses malformed tool calls and splits <think> blocks wrongly."""
-    if problem := getattr(raw, "error", None):
-        raise ValueError(problem.get("message", problem) if isinstance(problem, dict) else problem)
-    message = getattr((getattr(raw, "choices", None) or [None])[0], "message", None)
-    if not hasattr(message, "content"):
-        raise ValueError(f"the reply is no chat completion: {str(raw)[:200]!r}")
-    assert message
-    content = message.content or message.refusal
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
-    if not isinstance(content, str | None):
-        raise ValueError(f"the reply's content is no text: {str(content)[:200]!r}")
-    calls = [call.model_dump(warnings=False) for call in message.tool_calls or []]
-    if not all(isinstance(call.get("function"), dict) for call in calls):
-        raise ValueError(f"the reply holds a tool call with no function: {str(calls)[:200]}")
-    return ModelResponse(
-        role="assistant",
-        content=content,
-        reasoning_content=getattr(message, "reasoning_content", None) or getattr(message, "reasoning", None),
-        tool_calls=calls,
-    )
+    own: Any = copy.copy(model)
+    own._parse_provider_response = noting(own._parse_provider_response)
+    own._parse_provider_response_delta = noting(own._parse_provider_response_delta)
+    if isinstance(own, OpenAIChat):
+        own.request_params = extra | (own.request_params or {})
+    return _streamed(own, request, episode, span.results) if stream else own.invoke(**request)
 
 
 def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: dict[str, Any]) -> ModelResponse:

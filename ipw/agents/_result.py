@@ -6,7 +6,7 @@ from typing import Any, Literal
 StopReason = Literal["answered", "max_iterations", "cycle", "truncated"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step:
     """A thought and the tool call that followed it. The last step has an answer in place of an action."""
 

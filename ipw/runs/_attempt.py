@@ -1,10 +1,7 @@
-"""One attempt at one query: run it in a thread, and word its lines for the journal."""
+"""One attempt at one query: its work, and its lines for the journal."""
 
-import dataclasses
 import hashlib
 import json
-import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +17,7 @@ from ipw.tools._attachment import attach, detach
 
 
 class Attempt:
-    """Made, started and finished by the runner's thread; only the agent's work lies between its two times."""
+    """Made and finished by the runner's thread; only the agent's work lies between its two times."""
 
     def __init__(self, number: int, repeat: int, position: int, question: Question, config: RunConfig) -> None:
         self.number, self.question = number, question
@@ -40,19 +37,14 @@ class Attempt:
         """What the journal says before the work starts."""
         return {"type": "start", **self._place, "start_unix": now()}
 
-    def start(self, agent: Solver, when_done: Callable[["Attempt"], object]) -> None:
-        """Run the agent in a thread of its own."""
-
-        def work() -> None:
-            self.episode.start_unix = now()
-            try:
-                self.result = self.episode.carry_out(lambda: agent._solve(self.question.prompt, self.episode))
-            except BaseException as error:
-                self.error = error
-            self._end_unix = now()
-            when_done(self)
-
-        threading.Thread(target=work, name=f"ipw-attempt-{self.number}", daemon=True).start()
+    def work(self, agent: Solver) -> None:
+        """Ask the agent. Whatever happens is kept, not raised."""
+        self.episode.start_unix = now()
+        try:
+            self.result = self.episode.carry_out(lambda: agent._solve(self.question.prompt, self.episode))
+        except BaseException as error:
+            self.error = error
+        self._end_unix = now()
 
     def end_line(self, prices: Prices) -> dict[str, Any]:
         """What the journal says once the work has ended, well or badly."""
@@ -76,7 +68,7 @@ class Attempt:
             **total_tokens(episode.calls),
             **prices.of(pair_events(events) if prices.facts else ()),
             "events": [(e.event_type, e.timestamp, e.metadata) for e in events],
-            "trace": [dataclasses.asdict(step) for step in episode.steps] if self._store_trace else None,
+            "trace": [vars(step) for step in episode.steps] if self._store_trace else None,
         }
 
     def close(self) -> None:

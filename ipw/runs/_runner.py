@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import queue
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -41,6 +42,7 @@ class Runner:
         self._setup, self._folder, self._past, self._passes = setup, folder, past, passes
         self._on_progress = on_progress
         self._running: set[Attempt] = set()
+        self._begun: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
         self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
         self._unreachable = 0
@@ -63,7 +65,16 @@ class Runner:
                 time.sleep(seconds)
                 self._journal.add({"type": "idle", "start_unix": start, "end_unix": now()})
             stack.callback(self._stop, self._cpu_seconds())
+            # Threads that last, since a new one for each query costs a quarter as much as the query itself.
+            for _ in range(self._setup.config.concurrency):
+                threading.Thread(target=self._work, name="ipw-worker", daemon=True).start()
+                stack.callback(self._begun.put, None)
             self._ask_all()
+
+    def _work(self) -> None:
+        while attempt := self._begun.get():
+            attempt.work(self._setup.agent)
+            self._ended.put(attempt)
 
     def _waiting(self) -> Iterator[tuple[int, int, Question]]:
         for repeat in range(self._passes):
@@ -85,7 +96,7 @@ class Runner:
             attempt = Attempt(next(numbers), repeat, position, question, config)
             self._running.add(attempt)
             self._journal.add(attempt.start_line())
-            attempt.start(self._setup.agent, self._ended.put)
+            self._begun.put(attempt)
         self._tick()
 
     def _wait_until_at_most(self, running: int) -> None:

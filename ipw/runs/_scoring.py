@@ -54,7 +54,7 @@ def verdict_line(scorer: Scorer, end: dict[str, Any]) -> dict[str, Any]:
     """The line of scores.jsonl for the attempt that `end` closes."""
     verdict = scorer.verdict(end["question"], end["reply"], end["expected"])
     place = {key: end[key] for key in ("attempt", "query_id", "repeat")}
-    return {**place, "scorer": scorer.name, **dataclasses.asdict(verdict)}
+    return {**place, "scorer": scorer.name, **{name: getattr(verdict, name) for name in verdict.__slots__}}
 
 
 def score_folder(folder: RunFolder, scorer: Scorer, *, again: bool = False) -> None:

@@ -37,6 +37,8 @@ def number_in(reply: str) -> Numeral | None:
     reply = own_part(reply)
     marked = after_marker(reply)
     text = reply[-_MOST_CHARACTERS:] if marked is None else marked[:_MOST_CHARACTERS]
+    if text.strip().isdecimal():
+        return numeral_of(text)
     if box := boxed(text):
         return _stated(simplified(box))
     text = simplified(text)

@@ -33,6 +33,8 @@ _REWRITES = (
     # The digits in m^2 and x_1 are no numbers.
     (r"(?<=[A-Za-z])[_^]\{?-?\d+", ""),
 )
+# The commonest answer, which needs none of the work below.
+_INTEGER = re.compile(r"[0-9]{1,100}")
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)-])-)? (?<![A-Za-z\d]) (?<!\d\.) (?<!sqrt\{) (?<!\u221a)
     (?> (?:(?P<whole>\d{1,99})\ {1,2}(?=\d{1,2}/\d))?                                   # the 2 of 2 1/2
@@ -88,6 +90,8 @@ def numerals(text: str) -> list[Numeral]:
 
 def numeral_of(text: str) -> Numeral | None:
     """The number that `text` is, if it is nothing else."""
+    if _INTEGER.fullmatch(digits := text.strip()):
+        return Numeral(digits, Fraction(int(digits)), None, False, 0, len(digits))
     found = _NUMBER.fullmatch(simplified(text).strip().removeprefix("+"))
     return _numeral(found) if found else None
 
