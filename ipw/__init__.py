@@ -5,23 +5,25 @@ import pkgutil as _pkgutil
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from ipw.analysis._compare import compare
+    from ipw.analysis._compare import Comparison, compare
     from ipw.analysis._meter import Meter
     from ipw.analysis._results import Results, load
     from ipw.runs._resume import resume
     from ipw.runs._run import run
-    from ipw.runs._study.whole import study
+    from ipw.runs._study.whole import Study, study
 
 __version__ = "0.1.0"
-__all__ = ["Meter", "Results", "compare", "load", "resume", "run", "study"]
+__all__ = ["Comparison", "Meter", "Results", "Study", "compare", "load", "resume", "run", "study"]
 
 # The hub client reports usage unless this is set before it is imported.
 _os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that `import ipw` and `ipw --help` stay quick.
 _HOMES = {
+    "Comparison": "ipw.analysis._compare",
     "Meter": "ipw.analysis._meter",
     "Results": "ipw.analysis._results",
+    "Study": "ipw.runs._study.whole",
     "compare": "ipw.analysis._compare",
     "load": "ipw.analysis._results",
     "resume": "ipw.runs._resume",
