@@ -5,26 +5,18 @@ from typing import Literal
 
 from ipw._settings.field import setting
 
+METER_PORT = 8377
+
 
 @dataclass(frozen=True, kw_only=True)
-class EnergySettings:
-    """Energy"""
+class SensorSettings:
+    """Sensors"""
 
     sensors: tuple[str, ...] = setting(
-        ("auto",), "auto, or the sensors to use alone (see ipw list).", metavar="A,B", commas=True
+        ("auto",), "auto, or those of this machine's sensors to use alone (see ipw list).", metavar="A,B", commas=True
     )
     gpus: tuple[str, ...] | None = setting(
         None, "Indices or UUIDs of the GPUs that serve the model.", metavar="0,1", commas=True
-    )
-    energy_scope: Literal["full", "client"] | None = setting(
-        None, "Whether the sensors see the model's work. Default: full if it runs on this machine."
-    )
-    idle_seconds: float = setting(
-        3.0,
-        "Length of the idle baseline before the first query; 0 skips it.",
-        metavar="S",
-        at_least=0,
-        at_most=1e6,
     )
     cpu_idle_watts: float | None = setting(
         None, "For the CPU estimate: the watts of all CPUs together, idle.", metavar="W", at_least=0, at_most=1e4
@@ -34,4 +26,29 @@ class EnergySettings:
     )
     powercap_dir: str = setting(
         "/sys/class/powercap", "Where the CPU's RAPL counters are, if a container mounts them elsewhere.", metavar="DIR"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSettings(SensorSettings):
+    """Devices"""
+
+    meter: tuple[str, ...] | None = setting(
+        None, "Address of ipw meter serve on the model's host. Repeat it for several hosts.", metavar="URL", commas=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnergySettings(DeviceSettings):
+    """Energy"""
+
+    energy_scope: Literal["full", "client"] | None = setting(
+        None, "Whether the sensors see the model's work. Default: full if it runs here, or with --meter."
+    )
+    idle_seconds: float = setting(
+        3.0,
+        "Length of the idle baseline before the first query; 0 skips it.",
+        metavar="S",
+        at_least=0,
+        at_most=1e6,
     )

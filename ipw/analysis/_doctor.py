@@ -45,6 +45,6 @@ def examine(settings: EnergySettings) -> dict[str, Any]:
             "energy_source": source_of(sampler.devices),
             "devices": devices,
             "unavailable": sampler.facts["unavailable"],
-            "warnings": sensed.warnings,
+            "warnings": list(dict.fromkeys(sensed.warnings)),
         }
     )

@@ -64,7 +64,7 @@ class Meter:
         table = table.assign(start_unix=work.span_start, seconds=work.span_end - work.span_start).join(metered.spans)
         table["watts"] = table.joules / table.seconds.where(table.seconds > 0)
         summary = _summary(metered, end_unix - self._start_unix)
-        self._results = table, summary | {"warnings": [*filter(None, [failure]), *sensed.warnings]}
+        self._results = table, summary | {"warnings": [*filter(None, [failure]), *dict.fromkeys(sensed.warnings)]}
 
     def span(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named stretch of work. Spans may nest, and then each gets only what its children leave."""

@@ -1,25 +1,32 @@
 """One recording through the ledger: its joules as columns, its books, and what was wrong with its sensors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ipw.energy._curve import Curve, curve_of
+from ipw.energy._curve import Curve, curve_of, without
 from ipw.energy._device import Device
 from ipw.energy._ledger import Account, Rows, attribute
 from ipw.energy._policy import Work
 from ipw.telemetry._readings import ReadingsFile
+from ipw.telemetry._remote.timeline import Timeline
 from ipw.telemetry._spans import Span
 
 _ESTIMATE = (
     "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two."
 )
+_BY_SENSOR = {
+    "amd": "ipw's AMD sensor has not been run on the hardware. Check its watts against amd-smi.",
+    "apple": "Energy on Apple silicon is macOS's own estimate, and ipw's sensor for it has not been run on the "
+    "hardware. Check its watts against powermetrics.",
+}
 # An idle baseline is unsteady if its thirds differ by this part of it, and by more than these watts.
 _UNSTEADY, _UNSTEADY_WATTS = 0.15, 2.0
 _BUSY_UTILIZATION = 0.1
+_NOTABLE_CLOCK_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +50,14 @@ class Sensed:
         self.idle_watts: dict[Device, float] = {}
         self.warnings: list[str] = list(sensors.get("warnings", ()))
         self.last_unix = 0.0
+        self._clocks: dict[Device, dict[str, float | None]] = {}
         for device in (Device(**device) for device in sensors["devices"]):
-            readings, others = file.of(device)
-            self.curves[device] = curve = curve_of(device, readings)
+            timeline = file.timeline(device) if device.meter else None
+            readings, others = file.of(device, timeline)
+            curve = curve_of(device, readings)
+            if timeline:
+                device, curve = self._remote(device, curve, timeline)
+            self.curves[device] = curve
             self.last_unix = max(self.last_unix, readings.unix.max(initial=0))
             thirds = _thirds_watts(curve, idle)
             self.idle_watts[device] = float(thirds.mean())
@@ -61,6 +73,22 @@ class Sensed:
             self.warnings.append(
                 f"{path.name} has damaged lines ({file.damaged_rows}), which count as gaps. Restore it from a copy."
             )
+
+    def _remote(self, device: Device, curve: Curve, timeline: Timeline) -> tuple[Device, Curve]:
+        device = replace(device, clock_error_seconds=timeline.error_seconds)
+        self._clocks[device] = {
+            "clock_ahead_seconds": timeline.ahead_seconds,
+            "clock_drift_ppm": timeline.drift_ppm,
+            "clock_error_seconds": timeline.error_seconds,
+        }
+        if timeline.error_seconds > _NOTABLE_CLOCK_SECONDS:
+            self.warnings.append(
+                f"The clock of {device.meter} is known only to {timeline.error_seconds:.2f} s, which widens the "
+                "bounds. Run the client nearer to it."
+            )
+        for gap in timeline.gaps:
+            curve = without(curve, *gap)
+        return device, curve
 
     def attribute(self, work: Work) -> Metered:
         """Share out the joules among `work`, which has a query at least."""
@@ -107,6 +135,7 @@ class Sensed:
             "ramp_seconds": account.response and account.response.ramp_seconds,
             "counter_over_power": curve.counter_over_power,
             "faults": curve.faults,
+            **self._clocks.get(device, {}),
         }
 
 
@@ -126,9 +155,9 @@ def _disturbances(
     # Utilization looks back, so the first half of the baseline may still show the warm-up.
     resting = columns["utilization"][(unix > sum(idle) / 2) & (unix < idle[1])] if idle else np.empty(0)
     resting = resting[~np.isnan(resting)]
-    found = [_ESTIMATE] * (device.source == "estimate")
+    found = [_BY_SENSOR[device.sensor]] if device.sensor in _BY_SENSOR else [_ESTIMATE] * (device.source == "estimate")
     if device.shared:
-        found.append(f"{device.id} is metered as a whole board, since a MIG slice has no meter. Keep the others idle.")
+        found.append(f"{device.id} is metered as a whole board, since a slice or die has no meter. Keep the rest idle.")
     if processes > 1:
         found.append(f"{processes:.0f} processes used {device.id}, and all their energy is counted. Stop the others.")
     if len(resting) and resting.mean() > _BUSY_UTILIZATION:

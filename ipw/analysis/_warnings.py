@@ -45,7 +45,7 @@ def warnings_of(summary: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFr
     warnings = [f"{count} of {len(queries)} queries {meaning}" for meaning, count in counted.items() if count]
     warnings += _size(summary)
     if summary["energy_scope"] == "client":
-        warnings.append("The energy scope is client: no sensor saw the model. If its host is yours, meter it there.")
+        warnings.append("The energy scope is client: no sensor saw the model. If its host is yours, add --meter.")
     else:
         warnings += [*_drift(summary), *_cache(spans), *_harness(summary, queries)]
     return warnings

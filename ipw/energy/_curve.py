@@ -80,6 +80,15 @@ def curve_of(device: Device, readings: Readings) -> Curve:
     return _bridge(counter, power)
 
 
+def without(curve: Curve, why: str, start_unix: float, end_unix: float) -> Curve:
+    """`curve` with a stretch made unknown, since the counts on its two sides may be unrelated."""
+    # The first value after the stretch is of unknown age, so the step after it goes too.
+    lost = (curve.unix[1:] > start_unix) & (curve.unix[:-1] <= end_unix)
+    fault = f"has a gap of {end_unix - start_unix:.1f} s, since {why}"
+    joules = np.where(lost, np.nan, curve.joules)
+    return replace(curve, joules=joules, bridged=curve.bridged & ~lost, faults=[fault, *curve.faults])
+
+
 def _last_seen(unix: np.ndarray, window_seconds: np.ndarray) -> np.ndarray:
     """For each row, when the value of the row before it was last seen."""
     return np.fmax(np.r_[unix[:1], unix[:-1]], unix - window_seconds)

@@ -26,3 +26,7 @@ class Device:
     shared: bool = False
     # How far the readings' clock may be from the spans', either way.
     clock_error_seconds: float = 0.0
+    # The remote meter that reads it, such as `meter1`.
+    meter: str | None = None
+    # Whether the model runs on its machine.
+    beside_model: bool = True

@@ -51,11 +51,11 @@ class Ledger:
 def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     """Share out what each device drew from the start of the first query to the end of the last."""
     policy = Policy(work, work.query_start.min(), work.query_end.max())
-    model_kind = "gpu" if any(device.kind == "gpu" for device in curves) else "cpu"
+    model_kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
     accounts, resolution = {}, 0.0
     for device, curve in curves.items():
         slices = split(curve, policy.borders, policy.states, device.clock_error_seconds)
-        accounts[device] = _account(policy, slices, device.kind == model_kind)
+        accounts[device] = _account(policy, slices, device.beside_model and device.kind == model_kind)
         resolution = max(resolution, slices.resolution_seconds)
     attribution = np.where(work.span_end - work.span_start >= RESOLVING_STEPS * resolution, "resolved", "interpolated")
     shared = policy.overlapped() | any(device.shared for device in curves)

@@ -21,7 +21,7 @@ _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_c
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high"""
 _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds prefill_seconds decode_seconds"
-_DEVICE = "id kind source sensor name wrap_joules tick_seconds shared clock_error_seconds"
+_DEVICE = "id kind source sensor name wrap_joules tick_seconds shared clock_error_seconds meter beside_model"
 _SERVER = "software version quantization context_tokens gpu threads"
 # Beside these, every setting that is a number or a switch is copied.
 _WORDED_SETTINGS = ("tool_protocol", "split", "sensors", "energy_scope")

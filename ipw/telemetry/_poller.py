@@ -10,7 +10,7 @@ HEADER = f"unix,device,window_seconds,{','.join(COLUMNS)}\n"
 # A value that stands still is written this often, and the columns that change slowly this often.
 _STILL_SECONDS, _SLOW_SECONDS = 0.25, 1.0
 # How long after the work a late sensor is still read: a counter that ticks, and averaged power.
-_COUNTER_LINGER_SECONDS, _POWER_LINGER_SECONDS = 0.15, 0.6
+_COUNTER_LINGER_SECONDS, POWER_LINGER_SECONDS = 0.15, 0.6
 
 
 class Poller:
@@ -23,7 +23,7 @@ class Poller:
         self._column = "watts" if self._by_power else "joules"
         tick = channel.device.tick_seconds or 0
         self._tick = tick if tick > self._period and not self._by_power else 0
-        self._linger = _POWER_LINGER_SECONDS if self._by_power else _COUNTER_LINGER_SECONDS if self._tick else 0
+        self._linger = POWER_LINGER_SECONDS if self._by_power else _COUNTER_LINGER_SECONDS if self._tick else 0
         self._value: float | None = None
         self._seen = self._written = self._slow = -math.inf
         self._start = self.due = time.perf_counter()

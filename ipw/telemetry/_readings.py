@@ -12,6 +12,7 @@ import pyarrow.csv
 from ipw.energy._curve import Readings
 from ipw.energy._device import Device
 from ipw.telemetry._poller import HEADER
+from ipw.telemetry._remote.timeline import Timeline, timeline_of
 
 _NAMES = HEADER.strip().split(",")
 _TYPES = dict.fromkeys(("unix", "joules", "watts", "window_seconds"), pa.float64())
@@ -38,10 +39,22 @@ class ReadingsFile:
             self.damaged_rows += block.count(b"\n") - len(whole)
             return _table(b"".join(whole))
 
-    def of(self, device: Device) -> tuple[Readings, dict[str, np.ndarray]]:
+    def timeline(self, device: Device) -> Timeline:
+        """How the rows of a remote meter's device lie in this machine's time."""
+        assert device.meter
+        return timeline_of(device.meter, self._numbered(device.id), self._numbered)
+
+    def _numbered(self, id: str) -> dict[str, np.ndarray]:
+        own = pc.is_in(self._table["device"], pa.array([id]))
+        rows = self._table.select(["unix", "window_seconds"]).filter(own)
+        return {name: rows[name].to_numpy() for name in rows.column_names} | {"row": np.flatnonzero(own.to_numpy())}
+
+    def of(self, device: Device, timeline: Timeline | None = None) -> tuple[Readings, dict[str, np.ndarray]]:
         """The device's readings, and its other columns for the same rows."""
         rows = self._table.filter(pc.field("device") == device.id).drop_columns("device")
         columns = {name: rows[name].to_numpy() for name in rows.column_names}
+        if timeline:
+            columns["unix"] = timeline.unix
         # A row whose time is out of order cannot be placed, and which of two is wrong cannot be told.
         forward = np.diff(columns["unix"], prepend=-np.inf, append=np.inf) >= 0
         sound = forward[:-1] & forward[1:] & ~np.isinf(columns["joules"]) & ~np.isinf(columns["watts"])

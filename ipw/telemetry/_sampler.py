@@ -1,5 +1,6 @@
 """Start and stop the sampler. It is a process of its own, since a tool that holds the GIL would stall a thread."""
 
+import contextlib
 import csv
 import dataclasses
 import os
@@ -11,27 +12,48 @@ from ipw._settings.energy import EnergySettings
 from ipw.energy._device import Device
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 from ipw.telemetry._poller import HEADER
+from ipw.telemetry._remote.follower import Follower
+from ipw.telemetry._remote.link import Link
+from ipw.telemetry._remote.wire import kernel
 
 
 class Sampler:
-    """Finds and probes the sensors at once, and records from `start` until `close`."""
+    """Greets the meters and probes the sensors at once, and records from `start` until `close`.
 
-    def __init__(self, settings: EnergySettings, *, use_gpus: bool = True) -> None:
-        self._child = Child("The sampler", "ipw.telemetry._sampling")
+    The model is taken to run on the meters' machines, if there are any, unless `model_here` says otherwise.
+    """
+
+    def __init__(self, settings: EnergySettings, *, use_gpus: bool = True, model_here: bool = False) -> None:
         own = {field.name: getattr(settings, field.name) for field in dataclasses.fields(EnergySettings)}
-        try:
+        model_here |= not settings.meter
+        use_gpus &= model_here or settings.gpus is not None
+        self._followers: list[Follower] = []
+        self.devices: list[Device] = []
+        claimed: set[str] = set()
+        with contextlib.ExitStack() as stack:
+            for number, url in enumerate(settings.meter or (), 1):
+                link = stack.enter_context(contextlib.closing(Link(url)))
+                self._followers.append(follower := Follower(link, f"meter{number}", claimed))
+                stack.callback(follower.wait)
+                beside = not model_here or follower.about.kernel == kernel()
+                self.devices += [dataclasses.replace(device, beside_model=beside) for device in follower.devices]
+            self._child = stack.enter_context(contextlib.closing(Child("The sampler", "ipw.telemetry._sampling")))
             # What a run stores: `devices`, their `probe`, why other sensors are `unavailable`, and `warnings`.
-            self.facts: dict[str, Any] = self._child.ask({"settings": own, "use_gpus": use_gpus})
-        except BaseException:
-            self.close()
-            raise
-        self.devices = [Device(**device) for device in self.facts["devices"]]
+            self.facts: dict[str, Any] = self._child.ask({"settings": own, "use_gpus": use_gpus, "claimed": [*claimed]})
+            self._open = stack.pop_all()
+        self.devices += [Device(**device | {"beside_model": model_here}) for device in self.facts["devices"]]
+        self.facts["devices"] = [dataclasses.asdict(device) for device in self.devices]
+        for follower in self._followers:
+            self.facts["probe"] |= follower.probe
+            self.facts["warnings"] += follower.warnings
         self.pid = self._child.process.pid
 
     def start(self, path: Path) -> None:
         """Append to `path`. Every device has a reading when this returns."""
         self._path = path
         self._child.ask({"path": str(path), "anchor_seconds": ANCHOR_SECONDS})
+        for follower in self._followers:
+            follower.start(path)
 
     def watts(self) -> float | None:
         """The power of all devices in the last two seconds or so, for a progress display."""
@@ -39,19 +61,22 @@ class Sampler:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 8192 * len(self.devices)))
             rows = list(csv.DictReader(file.read().decode().split("\n")[1:-1], HEADER.strip().split(",")))
         total, since = 0.0, now() - 2
+        ahead: dict[str | None, float] = {follower.name: follower.ahead_seconds for follower in self._followers}
         for device in self.devices:
             column = "watts" if device.source == "power" else "joules"
             own = [(float(r["unix"]), float(r[column])) for r in rows if r["device"] == device.id and r[column]]
-            own = [reading for reading in own if reading[0] > since]
+            own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]
             if len(own) < 2 or (column == "joules" and own[-1][1] < own[0][1]):
                 return None
             total += own[-1][1] if column == "watts" else (own[-1][1] - own[0][1]) / (own[-1][0] - own[0][0])
         return total
 
     def failure(self) -> str | None:
-        """Why the sampler has ended, or None while it runs."""
-        return self._child.failure()
+        """Why the sampler has ended or a meter is given up, or None while all is well."""
+        return self._child.failure() or next(filter(None, (follower.failure for follower in self._followers)), None)
 
     def close(self) -> None:
-        """Take a last reading of every device, and end the process."""
-        self._child.close()
+        """Take a last reading of every device, and end the process. A meter that is away gets a little time."""
+        for follower in self._followers:
+            follower.end()
+        self._open.close()

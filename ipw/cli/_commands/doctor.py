@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ipw._settings.energy import EnergySettings
+from ipw._settings.energy import DeviceSettings, EnergySettings
 from ipw._settings.field import checked
 from ipw._text import inert
 from ipw.cli._options import Json, with_flags
@@ -15,7 +15,7 @@ _HOW = {
 }
 
 
-@with_flags(EnergySettings)
+@with_flags(DeviceSettings)
 def command(as_json: Json = False, **settings: Any) -> None:
     """Show what can be measured on this machine and how finely, and the remedy for what cannot."""
     from ipw.analysis._doctor import examine
@@ -35,6 +35,9 @@ def command(as_json: Json = False, **settings: Any) -> None:
                 f"  {device['watts']:.1f} W now, in steps of {device['step_seconds'] * 1000:.0f} ms. "
                 f"Spans under {device['resolves_seconds'] * 1000:.0f} ms are interpolated."
             )
+        if device["meter"]:
+            lines.append(f"  Its clock is known to {device['clock_error_seconds'] * 1000:.1f} ms.")
     lines += [f"{name}: not available\n  {why}" for name, why in found["unavailable"].items()]
     lines += [f"Note: {warning}" for warning in found["warnings"]]
+    lines.append("ipw's AMD and Apple sensors have not been run on the hardware. See docs/hardware.md.")
     print(inert("\n".join(lines)))

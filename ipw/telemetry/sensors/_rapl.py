@@ -1,6 +1,7 @@
 """The energy counters of Intel and AMD processors, through Linux's powercap."""
 
 import contextlib
+import platform
 import shlex
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def find(settings: EnergySettings) -> list[Channel]:
             present="cpu",
         ) from error
     if not any(name.startswith("package") for name in counted.values()):
+        if platform.system() != "Linux":
+            raise UnavailableError("The CPU's RAPL counters can be read on Linux only.")
         raise UnavailableError(
             f"{root} shows no CPU energy counters. Most virtual machines have none; "
             "on a physical one, run: sudo modprobe intel_rapl_msr"

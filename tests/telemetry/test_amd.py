@@ -1,0 +1,110 @@
+"""Through AMD's own Python package, with a stand-in for the C library under it."""
+
+import importlib.util
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import ipw
+from ipw._settings.energy import EnergySettings
+from ipw.errors import UsageError
+from ipw.telemetry.sensors import _amd
+from ipw.telemetry.sensors._channel import UnavailableError
+from tests.support.files import ROOT
+
+
+@pytest.fixture(scope="module")
+def rocm(tmp_path_factory):
+    if not (package := importlib.util.find_spec("amdsmi")) or not shutil.which("cc"):
+        pytest.skip("needs the extra amd and a C compiler")
+    lib, source = tmp_path_factory.mktemp("rocm") / "lib", ROOT / "tests/support/amdsmi.c"
+    lib.mkdir()
+    # The package looks up every function as it is imported.
+    names = set(re.findall(r"\]\.(amdsmi_\w+)", Path(package.origin).with_name("amdsmi_wrapper.py").read_text()))
+    (lib / "rest.c").write_text("".join(f"__attribute__((weak)) int {name}() {{ return 2; }}\n" for name in names))
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", lib / "libamd_smi.so", source, lib / "rest.c", "-lm"], check=True)
+    yield lib.parent
+    for name in [name for name in sys.modules if name.startswith("amdsmi")]:
+        del sys.modules[name]
+
+
+@pytest.fixture
+def amd(rocm, monkeypatch):
+    for name in ("ROCM_HOME", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+
+    def plug_in(quirks="", **variables):
+        for name, value in {"ROCM_PATH": str(rocm), "SIMULATED_AMD": quirks, **variables}.items():
+            monkeypatch.setenv(name, value)
+
+    return plug_in
+
+
+@pytest.mark.parametrize(
+    ("quirks", "source"), [("", "counter"), ("averaged", "counter"), ("frozen", "power"), ("too-small", "power")]
+)
+def test_joules_are_watts_times_seconds_whatever_the_counter_does(amd, quirks, source):
+    amd(quirks)
+    with ipw.Meter(sensors="amd", gpus="1") as meter:
+        time.sleep(0.5)
+    assert meter.joules == pytest.approx(200 * meter.summary["seconds"], rel=0.03)
+    assert [device["source"] for device in meter.summary["energy_basis"]] == [source]
+    assert "not been run on the hardware" in " ".join(meter.summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("quirks", "variables", "gpus", "expected"),
+    [
+        ("", {}, None, [0, 1, 2, 3]),
+        ("", {"HIP_VISIBLE_DEVICES": "2, 0,9,1", "CUDA_VISIBLE_DEVICES": "3"}, None, [0, 2]),
+        ("", {"CUDA_VISIBLE_DEVICES": "3"}, None, [3]),
+        ("", {"ROCR_VISIBLE_DEVICES": "2,3", "HIP_VISIBLE_DEVICES": "1"}, None, [3]),
+        ("reversed", {"HIP_VISIBLE_DEVICES": "0"}, None, [3]),
+        ("reversed", {"ROCR_VISIBLE_DEVICES": "GPU-2beef"}, None, [1]),
+        ("reversed", {"HIP_VISIBLE_DEVICES": ""}, ("0", "3AFF74"), [0, 2]),
+        ("MI250", {}, None, [0, 2]),
+        ("MI250", {}, ("0", "1", "3"), [0, "2 shared"]),
+        ("partitioned", {}, ("1",), ["0 shared"]),
+    ],
+)
+def test_each_chosen_board_is_read_once(amd, quirks, variables, gpus, expected):
+    amd(quirks, **variables)
+    devices = [channel.device for channel in _amd.find(EnergySettings(gpus=gpus))]
+    assert [device.id + " shared" * device.shared for device in devices] == [f"amdgpu{own}" for own in expected]
+
+
+def test_what_cannot_be_read_is_named(amd):
+    amd()
+    with pytest.raises(UsageError, match="'4' is not one of the 4 GPUs"):
+        _amd.find(EnergySettings(gpus=("4",)))
+    amd(HIP_VISIBLE_DEVICES="")
+    with pytest.raises(UnavailableError, match="HIP_VISIBLE_DEVICES='' shows no GPU"):
+        _amd.find(EnergySettings())
+    amd("no-driver")
+    with pytest.raises(UnavailableError, match="DRIVER_NOT_LOADED"):
+        _amd.find(EnergySettings())
+
+
+def test_doctor_finds_the_gpu_unasked_and_says_that_it_is_untried(amd, main):
+    amd(HIP_VISIBLE_DEVICES="0")
+    shown = main("doctor").stdout
+    assert "amdgpu0 (Simulated): measured" in shown
+    assert "have not been run on the hardware" in shown
+
+
+@pytest.mark.skipif(Path("/opt/rocm").exists(), reason="ROCm is installed")
+def test_the_package_without_rocm_is_a_remedy_and_no_crash(amd, main):
+    amd(ROCM_PATH="nowhere")
+    assert "set ROCM_PATH" in json.loads(main("doctor", "--json").stdout)["unavailable"]["amd"]
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "amdsmi", None)
+    with pytest.raises(UnavailableError, match=re.escape('pip install ".[amd]"')):
+        _amd.find(EnergySettings())
