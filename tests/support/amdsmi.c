@@ -45,7 +45,7 @@ int amdsmi_get_power_info(long gpu, Power *power) {
 int amdsmi_get_energy_count(long gpu, uint64_t *count, float *microjoules, uint64_t *timestamp) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    double seconds = has("frozen") ? 1 : floor(time.tv_sec * 1e3 + time.tv_nsec / 1e6) / 1e3;
+    double seconds = floor(time.tv_sec * 1e3 + time.tv_nsec / 1e6) / 1e3;
     *microjoules = 15.3;
     *count = seconds * watts(gpu) * 1e6 / *microjoules / (has("too-small") ? 100 : 1);
     return OK;

@@ -83,4 +83,5 @@ class Cable:
             while data := source.recv(65536):
                 self.up.wait()
                 target.sendall(data)
+        with contextlib.suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)

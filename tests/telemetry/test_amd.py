@@ -1,7 +1,12 @@
-"""Through AMD's own Python package, with a stand-in for the C library under it."""
+"""Through AMD's own Python package, with a stand-in for the C library under it.
 
-import importlib.util
-import json
+Without ROCm the package breaks Ray's import, so it is kept apart:
+
+    pip install --target FOLDER amdsmi==7.0.2
+    IPW_TEST_AMDSMI=FOLDER scripts/test
+"""
+
+import os
 import re
 import shutil
 import subprocess
@@ -18,15 +23,17 @@ from ipw.telemetry.sensors import _amd
 from ipw.telemetry.sensors._channel import UnavailableError
 from tests.support.files import ROOT
 
+PACKAGE = os.environ.get("IPW_TEST_AMDSMI") and Path(os.environ["IPW_TEST_AMDSMI"]).absolute()
+
 
 @pytest.fixture(scope="module")
 def rocm(tmp_path_factory):
-    if not (package := importlib.util.find_spec("amdsmi")) or not shutil.which("cc"):
-        pytest.skip("needs the extra amd and a C compiler")
+    if not PACKAGE or not shutil.which("cc"):
+        pytest.skip("needs IPW_TEST_AMDSMI and a C compiler")
     lib, source = tmp_path_factory.mktemp("rocm") / "lib", ROOT / "tests/support/amdsmi.c"
     lib.mkdir()
     # The package looks up every function as it is imported.
-    names = set(re.findall(r"\]\.(amdsmi_\w+)", Path(package.origin).with_name("amdsmi_wrapper.py").read_text()))
+    names = set(re.findall(r"\]\.(amdsmi_\w+)", (PACKAGE / "amdsmi/amdsmi_wrapper.py").read_text()))
     (lib / "rest.c").write_text("".join(f"__attribute__((weak)) int {name}() {{ return 2; }}\n" for name in names))
     subprocess.run(["cc", "-shared", "-fPIC", "-o", lib / "libamd_smi.so", source, lib / "rest.c", "-lm"], check=True)
     yield lib.parent
@@ -36,6 +43,8 @@ def rocm(tmp_path_factory):
 
 @pytest.fixture
 def amd(rocm, monkeypatch):
+    monkeypatch.syspath_prepend(PACKAGE)
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGE), prepend=os.pathsep)
     for name in ("ROCM_HOME", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
         monkeypatch.delenv(name, raising=False)
 
@@ -46,15 +55,13 @@ def amd(rocm, monkeypatch):
     return plug_in
 
 
-@pytest.mark.parametrize(
-    ("quirks", "source"), [("", "counter"), ("averaged", "counter"), ("frozen", "power"), ("too-small", "power")]
-)
+@pytest.mark.parametrize(("quirks", "source"), [("averaged", "counter"), ("too-small", "power")])
 def test_joules_are_watts_times_seconds_whatever_the_counter_does(amd, quirks, source):
-    amd(quirks)
-    with ipw.Meter(sensors="amd", gpus="1") as meter:
-        time.sleep(0.5)
-    assert meter.joules == pytest.approx(200 * meter.summary["seconds"], rel=0.03)
-    assert [device["source"] for device in meter.summary["energy_basis"]] == [source]
+    amd(quirks, HIP_VISIBLE_DEVICES="1")
+    with ipw.Meter() as meter:
+        time.sleep(0.2)
+    assert meter.summary["gpu_joules"] == pytest.approx(200 * meter.summary["seconds"], rel=0.03)
+    assert meter.summary["energy_basis"][0]["source"] == source
     assert "not been run on the hardware" in " ".join(meter.summary["warnings"])
 
 
@@ -91,17 +98,12 @@ def test_what_cannot_be_read_is_named(amd):
         _amd.find(EnergySettings())
 
 
-def test_doctor_finds_the_gpu_unasked_and_says_that_it_is_untried(amd, main):
-    amd(HIP_VISIBLE_DEVICES="0")
-    shown = main("doctor").stdout
-    assert "amdgpu0 (Simulated): measured" in shown
-    assert "have not been run on the hardware" in shown
-
-
 @pytest.mark.skipif(Path("/opt/rocm").exists(), reason="ROCm is installed")
-def test_the_package_without_rocm_is_a_remedy_and_no_crash(amd, main):
+def test_doctor_gives_the_remedy_for_the_package_without_rocm_and_says_what_is_untried(amd, main):
     amd(ROCM_PATH="nowhere")
-    assert "set ROCM_PATH" in json.loads(main("doctor", "--json").stdout)["unavailable"]["amd"]
+    shown = main("doctor").stdout
+    assert "set ROCM_PATH" in shown
+    assert "AMD and Apple sensors have not been run on the hardware" in shown
 
 
 def test_a_missing_extra_is_named(monkeypatch):

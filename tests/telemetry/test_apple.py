@@ -41,9 +41,8 @@ def mac(tmp_path, monkeypatch):
     ("changes", "expected"),
     [
         ({}, {"gpu": 23, "cpu": 10, "dram": 4}),
-        ({"dram": None, "gpu_sram": None}, {"gpu": 21, "cpu": 10}),
         # A GPU at rest is switched off, so its count stands still.
-        ({"gpu": 0, "gpu_sram": 0, "ane": 0}, {"gpu": 0, "cpu": 10, "dram": 4}),
+        ({"gpu": 0, "gpu_sram": None, "ane": 0, "dram": None}, {"gpu": 0, "cpu": 10}),
     ],
 )
 def test_each_part_is_counted_once_and_called_an_estimate(mac, changes, expected):

@@ -48,6 +48,8 @@ class Follower:
         ]
         self.probe: dict[str, Any] = {f"{name}-{id}": about.probe.get(id) for id in self._ids}
         self.warnings = [f"On {name}: {inert(warning)}" for warning in about.warnings]
+        # A counter that ticks, and averaged power, tell of the work a little after it.
+        self._linger_seconds = POWER_LINGER_SECONDS if any(d.kind == "gpu" for d in own) else _POLL_SECONDS
         self.failure: str | None = None
         # Roughly how far the meter's clock is ahead.
         self.ahead_seconds = 0.0
@@ -66,7 +68,7 @@ class Follower:
     def end(self) -> None:
         """The work is over: fetch what a late sensor still has to say of it, and no more."""
         if not self._ended.is_set():
-            self._wanted_until, self._deadline = now() + POWER_LINGER_SECONDS, now() + LAST_WAIT_SECONDS
+            self._wanted_until, self._deadline = now() + self._linger_seconds, now() + LAST_WAIT_SECONDS
             self._ended.set()
 
     def wait(self) -> None:
