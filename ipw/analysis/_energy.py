@@ -48,13 +48,15 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         books["interrupted_joules"] += metered.queries.joules[~counts].sum(skipna=False)
         books["between_joules"] += metered.between_joules
         for device, own in metered.device_joules.items():
-            used = Device(device.id, device.kind, sensed.curves[device].source, device.sensor, device.name)
+            used = Device(
+                device.id, device.kind, sensed.curves[device].source, device.sensor, device.name, meter=device.meter
+            )
             joules[used] += own[counts].sum()
             idle_watts[used].append(sensed.idle_watts[device])
 
     devices = list(joules) or [Device(**device) for device in folder.record["sensors"]["devices"]]
     basis: list[dict[str, Any]] = [
-        {key: getattr(device, key) for key in ("id", "kind", "source", "name")}
+        {key: getattr(device, key) for key in ("id", "kind", "source", "name", "meter")}
         | {"joules": joules[device], "idle_watts": pd.Series(idle_watts[device], dtype=float).mean()}
         for device in devices
     ]

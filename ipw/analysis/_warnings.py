@@ -86,13 +86,10 @@ def _cache(spans: pd.DataFrame) -> Iterator[str]:
 
 def _harness(summary: dict[str, Any], queries: pd.DataFrame) -> Iterator[str]:
     harness, machine, joules = summary["harness_cpu_seconds"], summary["machine_cpu_seconds"], queries.joules.sum()
-    if (
-        harness
-        and machine
-        and joules
-        and min(harness / machine, 1) * queries.cpu_joules.sum() / joules > _NOTABLE_SHARE
-    ):
+    cpus = [device for device in summary["energy_basis"] if device["kind"] == "cpu" and not device["meter"]]
+    here = sum(device["joules"] or 0 for device in cpus)
+    if harness and machine and joules and min(harness / machine, 1) * here / joules > _NOTABLE_SHARE:
         yield (
             f"ipw's own work was {min(harness / machine, 1):.0%} of the machine's busy time, and is in these joules. "
-            "It matters less with longer queries; on a GPU, --sensors nvml leaves it out."
+            "It matters less with longer queries; --sensors nvml on a GPU, or none with --meter, leaves it out."
         )

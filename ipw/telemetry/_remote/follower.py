@@ -90,6 +90,8 @@ class Follower:
             except OSError as error:
                 self.failure = f"Cannot write {self._path}: {error.strerror}. Make room."
             except IpwError as error:
+                if self.failure:
+                    return
                 if silent_since is None:
                     silent_since = asked
                     _log.warning("The meter at %s does not answer. Its readings will be fetched later.", self._link.url)

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import sys
@@ -10,33 +11,33 @@ import pandas as pd
 import pytest
 
 import ipw
+from ipw._settings.energy import EnergySettings
 from ipw.errors import UsageError
 from ipw.telemetry._remote import follower
 from ipw.telemetry._remote.link import Link
+from ipw.telemetry._sampler import Sampler
 from tests.support.processes import wait_until
-from tests.support.server import say
 
 TOKEN = "0123456789abcdef-meter"
 
 
 def test_each_query_is_within_5_percent_with_a_clock_37_s_off_and_a_link_that_drops(
-    run, main, server, simulated_gpu, meter, cable, monkeypatch
+    run, main, simulated_gpu, meter, cable, monkeypatch
 ):
     monkeypatch.setenv("IPW_METER_TOKEN", TOKEN)
     gpu, calls = simulated_gpu(watts=100), itertools.count()
     remote = meter("--sensors", "nvml", ahead=37, drift_ppm=80, host="gpu-box.example")
     link = cable(remote)
 
-    def stepping(request):
+    def stepping(question):
         call = next(calls)
         gpu.set_watts(400 if call % 2 else 100)
         if call == 1:
             link.cut(5)
         time.sleep(1)
-        return say("FINAL ANSWER: 1")
+        return "1"
 
-    server.script = stepping
-    results = run(agent="simple", meter=link.url, sensors="auto", powercap_dir="none", max_queries=7)
+    results = run(agent=stepping, meter=link.url, sensors="auto", powercap_dir="none", max_queries=7)
     queries = results.queries
     truth = gpu.true_joules(queries.start_unix, queries.seconds)
     print(f"The worst query is off by {np.abs(queries.gpu_joules / truth - 1).max():.2%}.", file=sys.__stdout__)
@@ -67,11 +68,18 @@ def test_each_query_is_within_5_percent_with_a_clock_37_s_off_and_a_link_that_dr
 def test_two_hosts_add_up_and_estimates_of_different_hosts_are_not_alike(run, main, meter, cable):
     first, second = (meter("--sensors", "estimate", host=host, ahead=-5000) for host in "ab")
     link = cable(first)
-    both = run(meter=[first.url, second.url], sensors="none", max_queries=2).queries
+    results = run(meter=[first.url, second.url], sensors="none", max_queries=2)
+    both = results.queries
+    assert "ipw's own work" not in " ".join(results.summary["warnings"])
     assert (both.meter1_cpu_joules * both.meter2_cpu_joules > 0).all()
     np.testing.assert_allclose(both.joules, both.meter1_cpu_joules + both.meter2_cpu_joules)
     with pytest.raises(UsageError, match="only what another --meter does"):
         run(meter=[first.url, link.url])
+
+    for model_here in (False, True):
+        settings = EnergySettings(meter=(first.url,), sensors=("estimate",))
+        with contextlib.closing(Sampler(settings, model_here=model_here)) as sampler:
+            assert [device.beside_model for device in sampler.devices] == [not model_here, model_here]
 
     one = run(meter=link.url, max_queries=2)
     link.port = second.port
