@@ -14,6 +14,7 @@ import pandas as pd
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
+    EXTENT,
     KINDS,
     basis_of,
     common_basis,
@@ -67,7 +68,7 @@ def compare(
     """
     if isinstance(runs, str | os.PathLike) or not runs:
         raise UsageError("compare needs a list of runs or of their folders.")
-    kinds = [basis] if isinstance(basis, str) else list(dict.fromkeys(basis or ()))
+    kinds = list(dict.fromkeys(basis.lower().replace(",", " ").split() if isinstance(basis, str) else basis or ()))
     if by not in ("joules", "dollars"):
         raise UsageError(f"Cannot compare by {by!r}. Choose joules or dollars.")
     if unknown := set(kinds) - set(KINDS):
@@ -110,7 +111,8 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         "cost_per_query": per_query,
         "cost_per_correct": per_correct,
         "not_ranked_because": reason,
-        "warnings": run.summary["warnings"],
+        # An error's message may quote the question.
+        "warnings": [warning.partition(" Most often: ")[0] for warning in run.summary["warnings"]],
     }
     return Side(label, questions, drift, None if reason else group, reason), row
 
@@ -133,17 +135,27 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
 
 
 def _ranked(rows: list[dict[str, Any]], sides: list[Side], pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A run's rank is one more than the number that are shown to be cheaper, so runs not told apart share a rank."""
+    """A run's rank is one more than the number that are shown to be cheaper, so runs not told apart share a rank.
+
+    A run with no correct answer comes after all that have one, however few its questions.
+    """
     ranks: dict[str, int] = {}
-    beaten = set()
-    for found in pairs:
-        if not (ratio := found["cost_per_correct"]):
+    # Running nothing is as accurate as these, and cheaper.
+    useless = {row["label"] for row in rows if row["accuracy"]["value"] == 0}
+    beaten = set(useless)
+    for (a, b), found in zip(itertools.combinations(rows, 2), pairs, strict=True):
+        if not (found["cost_per_query"] and found["accuracy"]):
             continue
-        a, b = found["a"], found["b"]
-        ranks[a] = ranks.get(a, 1) + (ratio["differs"] and ratio["low"] < 1)
-        ranks[b] = ranks.get(b, 1) + (ratio["differs"] and ratio["low"] > 1)
-        gains = found["accuracy"]["value"], 1 - found["cost_per_query"]["value"]
-        beaten |= {a} if min(gains) >= 0 < max(gains) else {b} if max(gains) <= 0 > min(gains) else set()
+        ratio = found["cost_per_correct"] or {"differs": False}
+        dearer = (b if ratio["low"] > 1 else a) if ratio["differs"] else None
+        for own, other in ((a, b), (b, a)):
+            ranks[own["label"]] = ranks.get(own["label"], 1) + (own is dearer and own["label"] not in useless)
+            # The frontier goes by the whole runs' figures, which are the ones in the table and the plot.
+            gain, extra = (other[key]["value"] - own[key]["value"] for key in ("accuracy", "cost_per_query"))
+            if gain >= 0 >= extra and (gain or extra):
+                beaten.add(own["label"])
+    for side in (side for side in sides if side.label in useless & ranks.keys()):
+        ranks[side.label] += sum(other.group == side.group and other.label in ranks.keys() - useless for other in sides)
     groups = list(dict.fromkeys(side.group for side in sides if side.group is not None))
     return [
         row
@@ -167,7 +179,7 @@ def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str])
     groups = {side.group: [other.label for _, other in ranked if other.group == side.group] for _, side in ranked}
     if len(groups) > 1:
         if len({group[0] for group in groups if group}) == 1:
-            cause = f"estimates from different machines ({'; '.join(map(listed, groups.values()))})"
+            cause = f"estimates from different machines or watts ({'; '.join(map(listed, groups.values()))})"
         else:
             bases = (f"{listed(labels)}: {group[0]}" for group, labels in groups.items() if group)
             cause = f"unlike bases, nor estimates across machines ({'; '.join(bases)})"
@@ -185,16 +197,24 @@ def _caveats(
         yield "The runs' questions differ. Each pair is compared on those it shares; the table shows whole runs."
     if unfinished := [side.label for run, side in zip(runs, sides, strict=True) if not run.summary["finished"]]:
         yield f"Unfinished: {listed(unfinished)}. ipw resume completes a run."
+    for run, side in zip(runs, sides, strict=True):
+        if failed := run.summary["queries"] - run.summary["statuses"]["ok"]:
+            yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed, and count as wrong."
     if "scorer" in settings:
         yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
     if len({run.summary["run_id"] for run in runs}) < len(runs):
         yield "One run is here more than once."
-    for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True):
-        if (found["cost_per_query"] or {}).get("differs") and all(own[a] == own[b] for own in settings.values()):
-            yield (
-                f"{found['a']} and {found['b']} have the same recorded settings, so their gap comes from elsewhere, "
-                "such as other work on the machine. Trust no gap here that is not larger."
-            )
+    twins = [
+        f"{found['a']} and {found['b']}"
+        for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True)
+        if (found["cost_per_query"] or {}).get("differs")
+        and all(own[a] == own[b] for name, own in settings.items() if name not in EXTENT)
+    ]
+    if twins:
+        yield (
+            f"{twins[0]}{', among others,' * (len(twins) > 1)} have the same recorded settings, so their gap comes "
+            "from elsewhere, such as other work on the machine. Trust no gap here that is not larger."
+        )
     if by == "joules" and (allowed := [found["drift_allowed"] for found in pairs if found["cost_per_query"]]):
         if any("estimated" in side.group[0] for side in sides if side.group):
             yield "These joules are estimated, wholly or in part, and hold only for ranking runs on one machine."

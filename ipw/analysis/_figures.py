@@ -1,7 +1,8 @@
 """Numbers in words, with no more digits than they deserve."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -15,10 +16,12 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 
 def percent(value: float | None) -> str:
-    """A share. What is nearly none or nearly all keeps a decimal."""
+    """A share. What is nearly none or nearly all keeps a decimal, and never passes for none or all."""
     if value is None:
         return "unknown"
-    return f"{value:.1%}" if 0 < value < 0.1 or 0.99 < value < 1 else f"{value:.0%}"
+    if 0 < value < 0.001 or 0.999 < value < 1 - 1e-9:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    return f"{value:.1%}" if 0 < value < 0.1 or 0.99 < value <= 0.999 else f"{value:.0%}"
 
 
 def dollars(value: float | None) -> str:
@@ -34,6 +37,11 @@ def with_interval(metric: dict[str, Any], unit: str = "", word: Callable[[float]
     if high is None:
         return f"{word(value)}{unit} ({f'{word(low)} or more' if low else 'no interval'})"
     return f"{word(value)}{unit} ({word(low)} to {word(high)})"
+
+
+def counted(names: Iterable[str]) -> list[str]:
+    """Each name once, such as `8 x A100` for one that recurs."""
+    return [f"{count} x {name}" if count > 1 else name for name, count in Counter(names).items()]
 
 
 def listed(words: list[str]) -> str:

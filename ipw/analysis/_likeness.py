@@ -11,6 +11,9 @@ from ipw.analysis._results import Results
 
 KINDS = ("gpu", "cpu", "dram")
 _WITHOUT_EFFECT = {"output_dir", "verbose", "store_trace"}
+# These say how much was measured, not what. A gap between runs is never put down to them.
+EXTENT = {"max_queries", "repeats", "idle_seconds", "max_cost"}
+_LABEL_CHARACTERS = 60
 
 
 def machine_of(record: dict[str, Any]) -> str:
@@ -32,9 +35,10 @@ def basis_of(run: Results, kinds: Sequence[str] = KINDS) -> str:
 
 
 def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
-    """Equal for runs whose joules may be ranked. An estimate holds on its own machine only."""
+    """Equal for runs whose joules may be ranked. An estimate holds only on its own machine, at its own watts."""
     estimates = sorted(f"{own['id']} {own['name']}" for own in devices_of(run, kinds) if own["source"] == "estimate")
-    return (basis_of(run, kinds), *([machine_of(run.record), *estimates] if estimates else []))
+    watts = [str(run.record["config"].get(f"cpu_{state}_watts")) for state in ("idle", "busy")]
+    return (basis_of(run, kinds), *([machine_of(run.record), *estimates, *watts] if estimates else []))
 
 
 def model_kind(run: Results) -> str:
@@ -61,15 +65,26 @@ def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
 
 def labels_of(runs: Sequence[Results], settings: dict[str, list[Any]]) -> list[str]:
     """Short names that tell the runs apart by what differs, and else by their place."""
-    labels = [run.record["agent"] for run in runs]
-    if "model" in settings:
-        labels = [f"{run.record['agent']}, " * ("agent" in settings) + run.record["model"] for run in runs]
+    named = [key for key in ("agent", "model") if key in settings]
+    labels = [" ".join(run.record[key] for key in named) for run in runs]
     for name, values in settings.items():
-        longer = [f"{label}, {name}={value}" for label, value in zip(labels, values, strict=True)]
-        if len(set(longer)) > len(set(labels)) and max(map(len, longer)) <= 60:
+        # What most of the runs have in common goes without saying.
+        longer = [
+            label if 2 * values.count(value) > len(values) else f"{label} {name}={worded(value)}".strip()
+            for label, value in zip(labels, values, strict=True)
+        ]
+        if name not in EXTENT and len(set(longer)) > len(set(labels)) and max(map(len, longer)) <= _LABEL_CHARACTERS:
             labels = longer
+    labels = [label or run.record["agent"] for label, run in zip(labels, runs, strict=True)]
     counts = Counter(labels)
     return [f"{label} #{place}" if counts[label] > 1 else label for place, label in enumerate(labels, 1)]
+
+
+def worded(value: Any) -> str:
+    """A setting's value, much as a user would type it."""
+    if isinstance(value, list):
+        return ",".join(map(worded, value)) or "none"
+    return value if isinstance(value, str) else "unset" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def _settings(run: Results) -> dict[str, Any]:

@@ -83,6 +83,8 @@ def percentile(rows: Rows, share: float) -> Metric:
     questions = len(rows.by_question())
     ends = wilson(share, questions)
     value, low, high = np.quantile(rows.seconds, [share, *ends])
+    # The quickest of a few queries is no bound on those that were not asked.
+    low *= ends[0] >= 0.5 / questions
     if ends[1] > 1 - 0.5 / questions:
         return {"value": value, "low": low, "high": None, "reason": "Too few questions to bound it from above."}
     return {"value": value, "low": low, "high": high}

@@ -117,4 +117,5 @@ def _needed(gap: float, pull: np.ndarray, drift: float, alpha: float) -> int | N
     room = (gap / (z + _POWER)) ** 2 - (drift / z) ** 2
     if room < 1e-12:
         return None
-    return int(float(f"{max(pull @ pull / room, 1.5) * len(pull):.2g}"))
+    # Guenther's term makes up for the normal quantile, where the test will use Student's.
+    return int(float(f"{max(pull @ pull / room, 1.5) * len(pull) + z**2 / 2:.2g}"))

@@ -10,6 +10,9 @@ import pandas as pd
 from ipw.analysis._figures import figure
 from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
 
+# A ratio whose ends lie further apart than this factor says nothing.
+_WIDEST = 10_000
+
 
 @dataclass(frozen=True, slots=True)
 class Side:
@@ -68,6 +71,11 @@ def _both(shared: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray]:
 def _cost(a: str, b: str, what: str, ratio: Contrast) -> str:
     if ratio.value == 0:
         return _cost(b, a, what, Contrast(math.inf, 1 / ratio.high, math.inf, ratio.differs, ratio.questions_needed))
+    if not ratio.differs and (ratio.value == math.inf or ratio.high > _WIDEST * ratio.low):
+        why = f"{b} has no correct answer, and there" if ratio.value == math.inf else "there"
+        return (
+            f"Cannot tell: {why} are too few questions to compare the {what} of {a} and {b}. {_needed(ratio)}".strip()
+        )
     # An end must not round to 1 if that would contradict the verdict.
     ends = (ratio.value, ratio.low, ratio.high)
     digits = next((n for n in (2, 3) if all(end == 1 or float(f"{end:.{n}g}") != 1 for end in ends[1:])), 4)
@@ -78,7 +86,7 @@ def _cost(a: str, b: str, what: str, ratio: Contrast) -> str:
         said = f"{b} takes {value}x the {what} of {a} ({low} to {high})."
     if ratio.differs:
         return said
-    otherwise = "Drift could make a gap of this size, so it takes more passes, not more questions." * ("joules" in what)
+    otherwise = "Drift could hide a gap this small at any number of questions." * ("joules" in what)
     return f"Cannot tell: {said} {_needed(ratio) or otherwise}".strip()
 
 

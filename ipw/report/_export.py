@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ipw._names import suggestion
-from ipw.analysis._compare import compare
+from ipw.analysis._compare import Comparison
 from ipw.analysis._likeness import machine_of
 from ipw.analysis._results import Results
 from ipw.errors import UsageError
@@ -31,61 +31,63 @@ _NAMES = {
 _FOR_SEVERAL = ["markdown", "latex", "plots"]
 
 
-def export(runs: Sequence[Results], formats: Sequence[str], output: Path | None, repeat: int = 0) -> Iterator[Path]:
+def export(
+    source: Results | Comparison, formats: Sequence[str], output: Path | None, repeat: int = 0
+) -> Iterator[Path]:
     """Write each format, or all that apply, and give its path. With one format, `output` is that path."""
     for form in formats:
         if form not in _NAMES:
             raise UsageError(f"{form!r} is no format. {suggestion(form, _NAMES)}")
-        if len(runs) > 1 and form not in _FOR_SEVERAL:
+        if isinstance(source, Comparison) and form not in _FOR_SEVERAL:
             raise UsageError(f"--format {form} takes one run. Export the runs one at a time.")
-    folder = output or (runs[0].path if len(runs) == 1 else Path()) / "export"
-    for form in dict.fromkeys(formats or _applicable(runs)):
+    folder = output or (source.path if isinstance(source, Results) else Path()) / "export"
+    for form in dict.fromkeys(formats or _applicable(source)):
         path = folder / _NAMES[form]
         if output and len(formats) == 1 and not (path.suffix and output.is_dir()):
             path = output
         try:
-            _write(form, runs, path, repeat)
+            _write(form, source, path, repeat)
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from error
         yield path
 
 
-def _applicable(runs: Sequence[Results]) -> list[str]:
-    if len(runs) > 1:
+def _applicable(source: Results | Comparison) -> list[str]:
+    if isinstance(source, Comparison):
         return _FOR_SEVERAL
-    summary = runs[0].summary
-    submits = summary["dataset"] == "gaia" and summary["finished"] and not runs[0].record.get("shareable")
+    summary = source.summary
+    submits = summary["dataset"] == "gaia" and summary["finished"] and not source.record.get("shareable")
     return [*_FOR_SEVERAL, *["perfetto"] * bool(summary["queries"]), "share", *["gaia"] * submits]
 
 
-def _write(form: str, runs: Sequence[Results], path: Path, repeat: int) -> None:
-    first = runs[0]
-    match form:
-        case "markdown" | "latex":
-            write_text(path, (markdown if form == "markdown" else latex)(*_table_and_paragraphs(runs)))
-        case "plots":
+def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> None:
+    match form, source:
+        case "markdown" | "latex", _:
+            parts = _of_run(source) if isinstance(source, Results) else _of_comparison(source)
+            write_text(path, (markdown if form == "markdown" else latex)(*parts))
+        case "plots", _:
             from ipw.report._plots import write_plots
 
-            if not (charts := run_charts(first) if len(runs) == 1 else comparison_charts(compare(runs))):
-                logging.getLogger("ipw").warning("There is nothing to plot: no query has known joules.")
+            if not (charts := run_charts(source) if isinstance(source, Results) else comparison_charts(source)):
+                logging.getLogger("ipw").warning("There is nothing to plot: no query has a known cost.")
             write_plots(charts, path)
-        case "perfetto":
-            write_text(path, trace_of(first))
-        case "share":
-            copy = write_shareable(RunFolder(first.path), path, machine_of(first.record))
-            rebuild(copy, first.summary.get("carbon_grams_per_kwh"))
-        case "gaia":
-            write_text(path, _submission(first, repeat))
+        case "perfetto", Results() as run:
+            write_text(path, trace_of(run))
+        case "share", Results() as run:
+            copy = write_shareable(RunFolder(run.path), path, machine_of(run.record))
+            rebuild(copy, run.summary.get("carbon_grams_per_kwh"))
+        case "gaia", Results() as run:
+            write_text(path, _submission(run, repeat))
 
 
-def _table_and_paragraphs(runs: Sequence[Results]) -> tuple[Table, list[str]]:
-    if len(runs) == 1:
-        summary = runs[0].summary
-        rows = [list(row) for row in figures_of(summary).items()]
-        return Table(title_of(summary), ["Figure", "Value (95% interval)"], rows), [methods_of(runs[0])]
-    comparison = compare(runs)
+def _of_run(run: Results) -> tuple[Table, list[str]]:
+    rows = [list(row) for row in figures_of(run.summary).items()]
+    return Table(title_of(run.summary), ["Figure", "Value (95% interval)"], rows), [methods_of(run)]
+
+
+def _of_comparison(comparison: Comparison) -> tuple[Table, list[str]]:
     said = [" ".join(sentences) for sentences in [*verdicts_of(comparison), comparison.notes] if sentences]
-    for row, run in zip(comparison.rows, runs, strict=True):
+    for row, run in zip(comparison.rows, comparison.runs, strict=True):
         grams = [f" {name}: {value}." for name, value in figures_of(run.summary).items() if name.startswith("CO2e")]
         said.append(f"{row['label']}: {methods_of(run)}{''.join(grams)}")
     return ranking_table(comparison), said

@@ -1,12 +1,12 @@
 """A run or a comparison as plain text and tables, which the terminal, the page and the exports all show."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import dollars, figure, percent, with_interval
+from ipw.analysis._figures import counted, dollars, figure, percent, with_interval
+from ipw.analysis._likeness import worded
 
 OUTCOME_NAMES = {
     "correct": "Correct",
@@ -95,7 +95,8 @@ def figures_of(summary: dict[str, Any]) -> dict[str, str]:
         )
     if summary["joules_per_output_token"]["value"] is not None:
         shown["Joules per output token"] = with_interval(summary["joules_per_output_token"], " J")
-    shown["Tokens per query"] = f"{each('input_tokens')} in, {each('output_tokens')} out"
+    tokens = f"{each('input_tokens')} in, {each('output_tokens')} out"
+    shown["Tokens per query"] = tokens.replace("unknown in, unknown out", "unknown")
     if summary["queries"]:
         shown["Seconds per query"] = f"median {figure(latency['p50']['value'])}, p95 {figure(latency['p95']['value'])}"
     return shown | _energy(summary)
@@ -103,14 +104,16 @@ def figures_of(summary: dict[str, Any]) -> dict[str, str]:
 
 def _energy(summary: dict[str, Any]) -> dict[str, str]:
     totals, devices = summary["totals"], summary["energy_basis"]
-    shown = {"Energy": f"{source_of(summary)} ({', '.join(device['name'] for device in devices)})"}
+    shown = {"Energy": f"{source_of(summary)} ({', '.join(counted(device['name'] for device in devices))})"}
     if len(devices) > 1:
         shown["By device"] = ", ".join(
             f"{own['id']} {figure(own['joules'])} J {'estimated' if own['source'] == 'estimate' else 'measured'}"
             for own in devices
         )
     if totals["joules"] and summary["energy_scope"] != "client":
-        shown["Split"] = ", ".join(f"{label} {totals[name] / totals['joules']:.1%}" for name, label in PARTS.items())
+        shown["Split"] = ", ".join(
+            f"{label} {percent(totals[name] / totals['joules'])}" for name, label in PARTS.items()
+        )
         if lost := [row for row in summary["by_outcome"] if row["outcome"] not in ("correct", "unscored")]:
             shown["Spent on failures"] = ", ".join(
                 f"{OUTCOME_NAMES[row['outcome']].lower()} {percent(row['share'])}" for row in lost
@@ -136,6 +139,8 @@ def breakdown_tables(summary: dict[str, Any]) -> list[Table]:
             for row in summary[f"by_{name}"]
         ]
         header = [key.title(), "Queries", "Accuracy", "J per query", "J per correct answer"]
+        known = [place for place in range(len(header)) if not place or any(row[place] != "unknown" for row in rows)]
+        header, *rows = ([row[place] for place in known] for row in [header, *rows])
         return Table(f"By {name}", header, rows if len(rows) > 1 else [])
 
     tools = [
@@ -171,11 +176,13 @@ def ranking_table(comparison: Comparison) -> Table:
     """Each run's own figures. Groups are ranked apart, and runs that cannot be told apart share a rank."""
     unit, word = ("J", figure) if comparison.by == "joules" else ("Dollars", dollars)
     apart = any((row["group"] or 0) > 1 for row in comparison.rows)
+    questions = comparison.rows[0]["questions"]
+    uneven = any(row["questions"] != questions for row in comparison.rows)
     rows = [
         [
             row["label"],
             "-" if row["rank"] is None else f"{row['rank']}" + f" in group {row['group']}" * apart,
-            f"{row['questions']:,}",
+            *[f"{row['questions']:,}"] * uneven,
             with_interval(row["accuracy"], word=percent),
             *(with_interval(row[f"cost_per_{per}"], word=word) for per in ("correct", "query")),
             {True: "yes", False: "no", None: "-"}[row["frontier"]],
@@ -183,15 +190,19 @@ def ranking_table(comparison: Comparison) -> Table:
         ]
         for row in in_order(comparison)
     ]
-    header = ["Run", "Rank", "Questions", "Accuracy", f"{unit} per correct answer", f"{unit} per query", "Frontier"]
-    return Table("Runs, with 95% intervals", header + ["Basis"] * apart, rows)
+    costs = [f"{unit} per correct answer", f"{unit} per query"]
+    header = ["Run", "Rank", *["Questions"] * uneven, "Accuracy", *costs, "Frontier", *["Basis"] * apart]
+    title = f"Runs{f' of {questions:,} questions' * (questions > 1 and not uneven)}, with 95% intervals"
+    # The table is often copied alone, so it says itself what is estimated.
+    bases = [row["basis"] for row in comparison.rows if row["group"] and unit == "J" and not apart]
+    return Table(f"{title}: {bases[0]}" if bases else title, header, rows)
 
 
 def settings_table(comparison: Comparison) -> Table:
     """What differs, with a column for each run."""
 
     def cell(value: Any) -> str:
-        text = value if isinstance(value, str) else "unset" if value is None else json.dumps(value, ensure_ascii=False)
+        text = worded(value)
         return text if len(text) <= 100 else f"{text[:100]}…"
 
     rows = [[name, *map(cell, values)] for name, values in comparison.settings.items()]

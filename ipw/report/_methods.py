@@ -1,6 +1,6 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis._figures import listed
+from ipw.analysis._figures import counted, listed
 from ipw.analysis._results import Results
 from ipw.report._facts import selection_of
 
@@ -34,7 +34,7 @@ def methods_of(results: Results) -> str:
         summary["scored"]
         and f"Answers were judged by the {summary['scorer']} scorer; errors and timeouts ({failed:,}) count as wrong, "
         "and the energy of wrong answers is counted.",
-        f"Energy was {listed([f'{_HOW[source]} {listed(names)}' for source, names in sources.items()])}.",
+        f"Energy was {listed([f'{_HOW[source]} {listed(counted(names))}' for source, names in sources.items()])}.",
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"
         else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",

@@ -23,6 +23,8 @@ from ipw.report._facts import (
     verdicts_of,
 )
 
+_WIDEST_CELL = 20
+
 
 def print_summary(results: Results, *, breakdowns: bool = False) -> None:
     """Print the headline figures, the warnings and the folder's path."""
@@ -44,10 +46,7 @@ def print_comparison(comparison: Comparison) -> None:
     for sentences in verdicts_of(comparison):
         console.print(inert("\n".join(sentences)), style="bold", soft_wrap=True)
     _print_table(console, ranking_table(comparison))
-    if comparison.settings:
-        _print_table(console, settings_table(comparison))
-    else:
-        console.print("\nNo recorded setting differs.")
+    _print_settings(console, settings_table(comparison))
     console.print()
     for row in comparison.rows:
         console.print(inert(f"{row['label']}: {row['path']}"), soft_wrap=True)
@@ -91,14 +90,52 @@ def _print_fields(console: Console, fields: Mapping[str, str | None]) -> None:
 
 
 def _print_table(console: Console, table: Table) -> None:
-    console.print(f"\n{table.title}", style="bold")
-    columns = (rich.table.Column(inert(name), overflow="fold") for name in table.header)
-    shown = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    width = sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True))
-    for row in table.rows:
-        # Where there is no room beside a figure, its interval goes below it.
-        shown.add_row(*(inert(cell).replace(" (", "\n(", width > console.width) for cell in row))
-    _print_trimmed(console, shown)
+    """Where there is no room, each interval goes below its figure, and then each name above its row."""
+    console.print(inert(f"\n{table.title}"), style="bold")
+    header, *rows = ([inert(cell) for cell in row] for row in [table.header, *table.rows])
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    if _width(table) > console.width:
+        rows = [[name, *(cell.replace(" (", "\n(") for cell in cells)] for name, *cells in rows]
+        for place in range(1, len(header)):
+            lines = [line for row in rows for line in row[place].split("\n")]
+            widths[place] = min(max(map(len, lines + header[place].split())), _WIDEST_CELL)
+
+    def show(shown: list[list[str]], first: int, *, headed: bool) -> None:
+        named = zip(header[first:], widths[first:], strict=True)
+        columns = (rich.table.Column(name, width=width, overflow="fold") for name, width in named)
+        style: dict[str, Any] = {"show_edge": False, "pad_edge": False, "collapse_padding": True, "show_header": headed}
+        drawn = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, **style)
+        for row in shown:
+            drawn.add_row(*row[first:])
+        _print_trimmed(console, drawn)
+
+    if sum(widths) + 2 * (len(widths) - 1) <= console.width:
+        show(rows, 0, headed=True)
+        return
+    show([], 1, headed=True)
+    for row in rows:
+        console.print(row[0], style="cyan", soft_wrap=True)
+        show([row], 1, headed=False)
+
+
+def _print_settings(console: Console, table: Table) -> None:
+    if not table.rows:
+        console.print("\nNo recorded setting differs.")
+    elif _width(table) <= console.width:
+        _print_table(console, table)
+    else:
+        console.print(f"\n{table.title}", style="bold")
+        _print_fields(console, {name: _holders(values, table.header[1:]) for name, *values in table.rows})
+
+
+def _holders(values: list[str], labels: list[str]) -> str:
+    """A line for each value, with the runs that have it."""
+    held = {value: [label for label, own in zip(labels, values, strict=True) if own == value] for value in values}
+    return "\n".join(f"{value} ({', '.join(own)})" for value, own in held.items())
+
+
+def _width(table: Table) -> int:
+    return sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=True)) - 2
 
 
 def _print_trimmed(console: Console, table: rich.table.Table) -> None:

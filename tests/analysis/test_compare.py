@@ -34,7 +34,7 @@ def test_a_clear_gap_is_said_in_a_sentence(main):
 def test_a_gap_within_drift_cannot_be_told_by_more_questions():
     runs = recorded(JOULES), recorded(1.05 * JOULES)
     pair, said = only_pair(*runs)
-    assert not pair["cost_per_query"]["differs"] and "Cannot tell" in said and "more passes" in said
+    assert not pair["cost_per_query"]["differs"] and "Cannot tell" in said and "at any number of questions" in said
     assert [row["rank"] for row in compare(runs).rows] == [1, 1]
     assert only_pair(*runs, drift_floor=0.001)[0]["cost_per_query"]["differs"]
 
@@ -86,6 +86,7 @@ def test_no_correct_answer_gives_a_one_sided_ratio_in_either_order():
         ({"devices": [CPU]}, {"devices": [ESTIMATE]}, "no common basis"),
         ({"devices": [CPU]}, {"devices": [GPU, CPU]}, "no common basis"),
         ({"devices": [ESTIMATE]}, {"devices": [ESTIMATE], "host": "two"}, "different machines"),
+        ({"devices": [ESTIMATE]}, {"devices": [ESTIMATE], "cpu_busy_watts": 90}, "or watts"),
         ({}, {"scope": "client"}, "the client's alone"),
     ],
 )
@@ -112,6 +113,37 @@ def test_more_runs_widen_each_pair_and_the_frontier_keeps_both_trade_offs():
     found = compare([cheap, good, poor])
     assert found.pairs[0]["cost_per_correct"]["high"] > only_pair(cheap, good)[0]["cost_per_correct"]["high"]
     assert [(row["rank"], row["frontier"]) for row in found.rows] == [(1, True), (2, True), (3, False)]
+
+
+def test_a_run_that_answered_nothing_comes_last_however_cheap():
+    failed = recorded([1] * 3, False, agent="down", end=lambda _: {"status": "error", "error": "Bad: Question 1?"})
+    found = compare([failed, recorded(JOULES, CORRECT, agent="a"), recorded(3 * JOULES, agent="b")])
+    assert [(row["rank"], row["frontier"]) for row in found.rows] == [(3, False), (1, True), (2, True)]
+    assert "too few questions" in found.pairs[0]["sentences"][0] and "3 of the 3 queries of down failed" in str(
+        found.notes
+    )
+    assert "Question 1?" not in json.dumps(found.to_dict())
+
+
+def test_the_frontier_agrees_with_the_figures_beside_it():
+    # On the two questions that they share, the second run is the cheaper.
+    found = compare([recorded([30, 30, 5, 5]), recorded([20, 20])])
+    assert [row["frontier"] for row in found.rows] == [True, False]
+
+
+def test_runs_are_named_by_what_could_explain_a_gap_and_fit_80_columns(capsys, monkeypatch):
+    runs = recorded(JOULES, CORRECT, idle_seconds=1), recorded(JOULES, CORRECT, concurrency=8, instructions="Go. " * 40)
+    found = compare(runs)
+    assert [row["label"] for row in found.rows] == ["concurrency=1", "concurrency=8"]
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
+    print_comparison(found)
+    shown = capsys.readouterr().out
+    assert "measured GPU" in shown and "8 (concurrency=8)" in shown
+    print_comparison(compare(runs, labels=["a" * 40, "b" * 40]))
+    assert "a" * 40 in capsys.readouterr().out.partition("Frontier")[2].partition("Settings")[0]
+    assert len(re.findall(r"^ +(?:\(\S+ to \S+\) *){3}$", shown, re.MULTILINE)) == 2
 
 
 def test_runs_in_any_state_are_compared_without_an_error(tmp_path, capsys):

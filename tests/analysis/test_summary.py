@@ -80,6 +80,7 @@ def test_the_breakdowns_say_where_the_joules_went():
     (tool,) = summary["by_tool"]
     assert (tool["tool"], tool["calls"], tool["joules"]) == ("search", 4, pytest.approx(200))
     assert summary["latency_seconds"]["p50"]["value"] == pytest.approx(2.5)
+    assert summary_of([100])["latency_seconds"]["p50"]["low"] == 0
 
 
 def test_many_categories_are_cut_to_the_largest_and_still_add_up():

@@ -99,10 +99,11 @@ def test_slices_of_a_trace_never_overlap_in_a_lane(run, main):
 
 
 def test_several_runs_make_one_table(main, tmp_path):
-    runs = recorded([10, 20, 30], model="small"), recorded([50, 100, 150], model="large")
-    main("export", *runs, "--format", "markdown", "--output", "both.md")
+    runs = recorded([10, 20, 30]), recorded([50, 100, 150], devices=[GPU, ESTIMATE])
+    options = ["--label", "small", "--label", "large", "--basis", "gpu"]
+    main("export", *runs, "--format", "markdown", "--output", "both.md", *options)
     text = (tmp_path / "both.md").read_text()
-    assert "| small | 1 | 3 |" in text and "large takes 5.0x" in text and text.count("Intervals are 95%") == 2
+    assert "| small | 1 | 100%" in text and "large takes 5.0x" in text and text.count("Intervals are 95%") == 2
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,7 @@ def test_several_runs_make_one_table(main, tmp_path):
         ("--format share --output RUN", "a new folder"),
         ("--format perfetto --output RUN/journal.jsonl", "must stay"),
         ("--format markdown --output RUN/run.json/x", "another --output"),
+        ("--basis gpu", "two runs or more"),
         ("--carbon-intensity nan", "0 or more"),
     ],
 )

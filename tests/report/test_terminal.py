@@ -36,3 +36,9 @@ def test_a_hosted_run_shows_dollars_and_calls_the_providers_energy_an_estimate(m
     shown = main("report", run).stdout
     assert "$0.00400" in shown and "300 to 900 J per query; EcoLogits' estimate" in shown and "client's alone" in shown
     assert "Dollars per correct answer</h2>" in (run / "report.html").read_text()
+
+
+def test_a_tiny_share_is_not_shown_as_none_and_equal_devices_are_named_once(main):
+    run = recorded([1, 9000], [False, True], devices=[GPU, GPU | {"id": "gpu1"}])
+    shown = main("report", run).stdout
+    assert "wrong <0.1%" in shown and "(2 x Simulated GPU)" in shown

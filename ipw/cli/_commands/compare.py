@@ -10,18 +10,21 @@ from ipw._text import inert
 from ipw.cli._options import Json
 from ipw.errors import UsageError
 
+By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
+Basis = Annotated[str | None, typer.Option(metavar="gpu,cpu,dram", help="Compare only these devices' joules.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="A name; give one for each run.")]
+DriftFloor = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="How a run's joules vary between sittings. Default: 0.03; 0.05 if estimated."),
+]
+
 
 def command(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The folders of two runs or more.")],
-    by: Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is in.")] = "joules",
-    basis: Annotated[str | None, typer.Option(metavar="gpu,cpu,dram", help="Count only these devices' joules.")] = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A name; give one for each run.")] = None,
-    drift_floor: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SHARE", help="How a run's joules vary between sittings. Default: 0.03; 0.05 if estimated."
-        ),
-    ] = None,
+    by: By = "joules",
+    basis: Basis = None,
+    labels: Labels = None,
+    drift_floor: DriftFloor = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The page. Default: comparison.html beside the first run.")
     ] = None,
@@ -41,8 +44,7 @@ def command(
     from ipw.report._files import write_comparison
     from ipw.report._terminal import print_comparison
 
-    kinds = [kind.strip().lower() for kind in basis.split(",")] if basis else None
-    comparison = compare(folders, labels=label or None, by=by, basis=kinds, drift_floor=drift_floor)
+    comparison = compare(folders, labels=labels or None, by=by, basis=basis, drift_floor=drift_floor)
     page = output or comparison.runs[0].path.resolve().parent / "comparison.html"
     write_comparison(comparison, page)
     if as_json:

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from ipw._text import inert
-from ipw.cli._commands.compare import folders_among
+from ipw.cli._commands.compare import Basis, By, DriftFloor, Labels, folders_among
+from ipw.errors import UsageError
 
 CarbonIntensity = Annotated[float | None, typer.Option(metavar="G", help="Grams of CO2e for each kWh; adds CO2e.")]
 
@@ -26,6 +27,10 @@ def command(
     ] = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=0, help="The pass that a GAIA submission takes.")] = 0,
     carbon_intensity: CarbonIntensity = None,
+    by: By = "joules",
+    basis: Basis = None,
+    labels: Labels = None,
+    drift_floor: DriftFloor = None,
 ) -> None:
     """Write tables, plots, a trace, a GAIA submission, or a copy that may be shared.
 
@@ -35,9 +40,15 @@ def command(
       ipw export results/RUN --format share --output public/run
       ipw export results/A results/B --format latex --output table.tex
     """
+    from ipw.analysis._compare import compare
     from ipw.analysis._results import load, with_carbon
     from ipw.report._export import export
 
     loaded = [with_carbon(load(run), carbon_intensity) for run in folders_among(runs) or runs]
-    for path in export(loaded, formats or (), output and output.expanduser(), repeat):
+    if len(loaded) == 1 and (by != "joules" or basis or labels or drift_floor is not None):
+        raise UsageError("--by, --basis, --label and --drift-floor are for a comparison. Name two runs or more.")
+    source = (
+        compare(loaded, labels=labels or None, by=by, basis=basis, drift_floor=drift_floor) if loaded[1:] else loaded[0]
+    )
+    for path in export(source, formats or (), output and output.expanduser(), repeat):
         print(inert(path))
