@@ -36,9 +36,11 @@ def basis_of(run: Results, kinds: Sequence[str] = KINDS) -> str:
 
 def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
     """Equal for runs whose joules may be ranked. An estimate holds only on its own machine, at its own watts."""
-    estimates = sorted(f"{own['id']} {own['name']}" for own in devices_of(run, kinds) if own["source"] == "estimate")
-    watts = [str(run.record["config"].get(f"cpu_{state}_watts")) for state in ("idle", "busy")]
-    return (basis_of(run, kinds), *([machine_of(run.record), *estimates, *watts] if estimates else []))
+    estimates = [own for own in devices_of(run, kinds) if own["source"] == "estimate"]
+    # A remote meter's device has its machine in its name.
+    here = [machine_of(run.record), *(str(run.record["config"].get(f"cpu_{end}_watts")) for end in ("idle", "busy"))]
+    named = sorted(f"{own['id']} {own['name']}" for own in estimates)
+    return (basis_of(run, kinds), *named, *here * any(not own["meter"] for own in estimates))
 
 
 def model_kind(run: Results) -> str:

@@ -98,6 +98,17 @@ def test_unlike_joules_are_not_ranked_but_accuracy_is_compared(first, second, wo
         assert only_pair(*runs, basis=["gpu"])[0]["cost_per_correct"]["value"] == pytest.approx(3)
 
 
+def test_a_meters_estimate_is_ranked_whichever_machine_asked():
+    runs = (recorded([10, 20], devices=[ESTIMATE | {"meter": "meter1"}], host=host) for host in ("one", "two"))
+    assert only_pair(*runs)[0]["cost_per_correct"]
+
+
+def test_a_study_among_the_runs_stands_for_its_cells(main, tmp_path):
+    (cells := tmp_path / "study" / "cells").mkdir(parents=True)
+    recorded([10, 20]).rename(cells / "a")
+    assert len(json.loads(main("compare", recorded([10, 20]), "study", "--json").stdout)["runs"]) == 2
+
+
 def test_measured_joules_of_two_machines_are_ranked():
     assert only_pair(recorded(JOULES), recorded(2 * JOULES, host="two"))[0]["cost_per_correct"]["differs"]
 

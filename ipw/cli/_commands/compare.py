@@ -9,6 +9,7 @@ import typer
 from ipw._text import inert
 from ipw.cli._options import Json
 from ipw.errors import UsageError
+from ipw.store._study import cell_path
 
 By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
 Basis = Annotated[str | None, typer.Option(metavar="gpu,cpu,dram", help="Compare only these devices' joules.")]
@@ -20,7 +21,9 @@ DriftFloor = Annotated[
 
 
 def command(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The folders of two runs or more.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="The folders of two runs or more, or of a study.")
+    ],
     by: By = "joules",
     basis: Basis = None,
     labels: Labels = None,
@@ -55,5 +58,6 @@ def command(
 
 
 def folders_among(paths: list[Path]) -> list[Path]:
-    """A shell's wildcard also matches the files that lie beside the runs."""
-    return [path for path in paths if not path.is_file()]
+    """A study stands for its cells. A shell's wildcard also matches the files that lie beside the runs."""
+    found = (sorted(path.glob(str(cell_path(Path(), "[!.]*")))) or [path] for path in paths if not path.is_file())
+    return [folder for folders in found for folder in folders]
