@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 
+import ipw
 from ipw.analysis._compare import compare
 from ipw.errors import UsageError
 from ipw.report._files import write_comparison
@@ -99,7 +100,9 @@ def test_unlike_joules_are_not_ranked_but_accuracy_is_compared(first, second, wo
 
 
 def test_a_meters_estimate_is_ranked_whichever_machine_asked():
-    runs = (recorded([10, 20], devices=[ESTIMATE | {"meter": "meter1"}], host=host) for host in ("one", "two"))
+    runs = [ipw.load(recorded([10, 20], devices=[ESTIMATE], host=host)) for host in ("one", "two")]
+    for run in runs:
+        run.summary["energy_basis"][0]["meter"] = "meter1"
     assert only_pair(*runs)[0]["cost_per_correct"]
 
 
