@@ -55,7 +55,8 @@ def final_answer(reply: str) -> str:
 
 def unmarked(text: str) -> str:
     """`text` without markdown's bold, italics and code marks."""
-    text = re.sub(r"\*\*|`", "", text).strip()
+    # The stars of 2**3 are a power.
+    text = re.sub(r"(?<![A-Za-z\d)])\*\*|\*\*(?![A-Za-z\d(])|`", "", text).strip()
     wrapped = re.fullmatch(r"(__|[*_])(.+)\1(\.?)", text)
     return wrapped[2] + wrapped[3] if wrapped else text
 

@@ -10,9 +10,10 @@ _MARKUP = re.compile(r"[*_`$]|\\[()\[\]]")
 _LETTER = r"""(?:(?i:option|choice|letter)\ )?
     (?: [(\["'{]\ ?([A-Ja-j])\ ?[)\]"'}]
       | \b([a-j])(?=\)|\.?\ {0,9}$)
-      | \b(?![AI]\ (?!(?:because|since|as|is|or|and|which)\b)[a-z])([A-J])(?![\w'\u2019+]|[-.]\w) )"""
+      | \b(?![AI]\ (?!(?:because|since|as|is|or|and|which)\b)[a-z]|I\ (?:DO|CAN|AM))([A-J])(?![\w'\u2019+]|[-.]\w) )"""
 # "A or B" and "A, B" pick nothing.
-_ONE = rf"{_LETTER}(?!(?:,\ ?|/|,?\ (?:or|and)\ )\(?[A-J](?:[).,]|\ {{0,9}}$|\ (?:or|and)\ ))"
+_ONE = rf"{_LETTER}(?!,?\ or\ \(?[A-J]\b|(?:,\ ?|/|,?\ and\ )\(?[A-J](?:[).,]|\ {{0,9}}$|\ (?:or|and)\ ))"
+_ENDS_ON_SEVERAL = re.compile(r" or .{0,8}$|\([A-J]\)(?:,|,? and) \([A-J]\)\.?$")
 _LEADING = re.compile(rf"[\s:>#-]*+{_ONE}", re.X | re.M)
 _ANSWER = r"(?:answer|(?:correct|best|right)\ (?:option|choice))"
 _PHRASES = [
@@ -51,7 +52,8 @@ def _letter_in(reply: str) -> str | None:
     # A list of the options is no choice, so what is left must name one letter alone.
     last_line = text.rpartition("\n")[2]
     for letters in (_LINE.findall(text), re.findall(r"(?<!\w)\(([A-J])\)\.?$|\b[Oo]ption ([A-J])\.?$", last_line)):
-        if len(named := {"".join(letter).upper() for letter in letters}) == 1 and " or " not in last_line[-12:]:
+        named = {"".join(letter).upper() for letter in letters}
+        if len(named) == 1 and not _ENDS_ON_SEVERAL.search(last_line):
             return named.pop()
     return None
 

@@ -15,6 +15,7 @@ _ASIDE = re.compile(r"\([^()]*+\)")
 _EQUALS = re.compile(r"[=\u2248]|\\approx|\b(?:equals|is|gives)\b")
 _JOINER = re.compile(r"[-+*x/:,\xf7]|\\div|or|to|plus|minus|times|(?:multiplied|divided) by")
 _FAREWELL = re.compile(r"\s*+(?:Let me know|I hope|Feel free|Would you like)")
+_PARAGRAPH_END = re.compile(r"(?<=[\w.!])\r?\n\r?\n")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 
 
@@ -38,12 +39,12 @@ def number_in(reply: str) -> Numeral | None:
     marked = after_marker(reply)
     text = reply[-_MOST_CHARACTERS:] if marked is None else marked[:_MOST_CHARACTERS]
     if text.strip().isdecimal():
-        return numeral_of(text)
+        return numeral_of(text.strip())
     if box := boxed(text):
         return _stated(simplified(box))
     text = simplified(text)
     if marked is not None:
-        return _first_stated(text)
+        return _first_stated(_PARAGRAPH_END.split(text, maxsplit=1)[0])
     for mark in (_HASHES, _PHRASE):
         parts = mark.split(text)
         if len(parts) > 1 and (number := _first_stated(parts[-1], ahead=1)):
@@ -70,12 +71,12 @@ def _stated(sentence: str, *, leading: bool = True) -> Numeral | None:
         sentence, leading = next(filter(_results, reversed(_EQUALS.split(sentence))), ""), True
     if not (found := _results(sentence)):
         return None
-    starts = not re.search(r"[^\W_]", re.sub("about|approximately|approx", "", sentence[: found[0].start]))
+    starts = not re.search(r"[^\W_]", re.sub("about|approximately|approx", "", sentence[: found[0].found.start()]))
     return found[0] if leading and starts else found[-1]
 
 
 def _results(text: str) -> list[Numeral]:
     """The numbers in `text`, unless they are all parts of one sum, range, list or hedge, such as "3 + 4"."""
     found = numerals(text)
-    gaps = [text[left.end : right.start].strip() for left, right in itertools.pairwise(found)]
+    gaps = [text[left.found.end() : right.found.start()].strip() for left, right in itertools.pairwise(found)]
     return [] if gaps and all(map(_JOINER.fullmatch, gaps)) else found

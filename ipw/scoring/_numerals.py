@@ -7,13 +7,24 @@ from fractions import Fraction
 
 from ipw.scoring._case import unstyled
 
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_LARGE = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"dozen": 12, "hundred": 100, **_LARGE}
+_SHORT_SCALES = {"K": "thousand", "M": "million", "B": "billion"}
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen \
 seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NAMES = {name: n for n, name in enumerate(_ONES.split())} | {name: 10 * n for n, name in enumerate(_TENS.split(), 2)}
 _PRONOUN = r"(?!(?:(?<=no )|(?<=the )|(?<=this )|(?<=that )|(?<=which ))one)"
-_NAME = re.compile(rf"\b{_PRONOUN}({'|'.join(_NAMES)})(?:[ -]({'|'.join(_ONES.split()[1:10])}))?\b", re.I)
+_TO_99 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_ONES.split()[1:10])})|{'|'.join(_NAMES)})\b"
+_TO_999 = rf"{_TO_99}(?: hundred(?:(?: and)? {_TO_99})?)?"
+_TIMES = rf" (?:{'|'.join(_LARGE)})\b"
+# A lone "million" stays a word, since the question may name it. "Two thirds" is not 2.
+_IN_WORDS = re.compile(
+    rf"\b{_PRONOUN}(?>{_TO_999}(?:(?:{_TIMES}(?:,| and)? {_TO_999}){{1,4}}(?:{_TIMES})?)?)"
+    r"(?![ -](?:half|third|quarter|(?:four|fif|six|seven|eigh|nin|ten)th)s?\b)",
+    re.I,
+)
+_SYMBOL = re.compile(r"sqrt|[\u03c0\u221a]|(?<![A-Za-z])pi\b|\\(?:[dt]?frac|overline|bar|ln|log|sin|cos|tan)")
 
 _SUPERSCRIPTS = "\u207b\u2070\xb9\xb2\xb3\u2074-\u2079"
 # In order. They leave plain text such as "-1,000.5", "3/4" and "2 x 10^3".
@@ -21,8 +32,13 @@ _REWRITES = (
     (rf"[{_SUPERSCRIPTS}]+", lambda found: "^" + unicodedata.normalize("NFKC", found[0])),
     (r"[\xbc-\xbe\u2150-\u215e]", lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("\u2044", "/")),
     (r"[\u2212\u2013]", "-"),
-    (r"\b[Nn]egative (?=\d)", "-"),
+    (r"(?<=\d)\*\*(?=\d)", "^"),
+    (r"(?:\b[Nn]egative|(?:(?<![\w)] )|(?<=\bis ))\b[Mm]inus) (?=\d)", "-"),
+    (r"(?<=\d) and a half\b", " 1/2"),
     (r"(?<=\d)k\b", " thousand"),
+    (r"(?<=\d) ?bn\b", " billion"),
+    # Without a currency, K and M may be kelvin and molar.
+    (r"([$\u20ac\xa3][\d.,]{1,99})([KMB])\b", lambda found: f"{found[1]} {_SHORT_SCALES[found[2]]}"),
     (r"\{,\}", ","),
     (r"\\!|\\?[$\u20ac\xa3\xa5\u20b9]|`|\\(?=%)|\\[()\[\]]", ""),
     (r"\\[,;: ]|[~\xa0\u2009\u202f]", " "),
@@ -32,21 +48,21 @@ _REWRITES = (
     (r"\^\{(-?\d{1,3})\}", r"^\1"),
     # The digits in m^2 and x_1 are no numbers.
     (r"(?<=[A-Za-z])[_^]\{?-?\d+", ""),
+    (r"\bnot -?\d++(?:[,./]\d++)*+", "not"),
+    (r"sqrt (?=\d)", "sqrt"),
 )
-# The commonest answer, which needs none of the work below.
-_INTEGER = re.compile(r"[0-9]{1,100}")
 _NUMBER = re.compile(
-    r"""(?P<sign>(?<![\w)-])-)? (?<![A-Za-z\d]) (?<!\d\.) (?<!sqrt\{) (?<!\u221a)
+    r"""(?P<sign>(?<![\w)-])-)? (?<![A-Za-z\d]) (?<!\d\.) (?<!\u03c0\ [-+x*/]\ )
     (?> (?:(?P<whole>\d{1,99})\ {1,2}(?=\d{1,2}/\d))?                                   # the 2 of 2 1/2
         (?: (?P<comma>(?:\d{1,3}(?:[. ]\d{3}){1,99},\d{1,99}                            # 1.234,5
                        | \d{1,99},\d{1,2} | 0,\d{1,99})(?!,?\d))                        # 2,5 and 0,125
           | (?P<point>(?:[1-9]\d{0,2}(?:,\d\d){0,9}(?:,\d{3}){1,99}(?!\d)               # 1,234 and 1,00,000
                        | [1-9]\d{0,2}(?:\ \d{3}){1,99}(?!\d)                            # 1 234
                        | \d{1,999} | (?<!\.)(?=\.\d))(?:\.\d{1,999})?) )                # 12.5 and .5
-        (?: /(?P<under>0{0,9}[1-9]\d{0,99})
+        (?: /(?P<under>0{0,9}[1-9]\d{0,99}(?:\.\d{1,99})?)
           | (?:e|\ ?[x*]\ ?10\^)(?P<tens>[-+]?\d{1,3})
           | \^(?P<power>-?\d{1,2}) )? )
-    (?!\d|\ ?(?:\\pi|\\sqrt|[\u03c0\u221a]))                                            # 2 pi is not 2
+    (?!\.?\d|\ ?[-+x*/]?\ ?\u03c0)                                                       # 2 pi is not 2
     (?:\ (?P<scale>SCALES)\b)? (?P<percent>\ ?(?:%|percent\b))?""".replace("SCALES", "|".join(_SCALES)),
     re.X | re.I,
 )
@@ -56,17 +72,36 @@ _NUMBER = re.compile(
 class Numeral:
     """A number in a text. "1.5 million" has the value 1,500,000 and the `scale` "million"."""
 
-    text: str
-    value: Fraction
-    scale: str | None
-    percent: bool
-    start: int
-    end: int
+    found: re.Match[str]
+
+    @property
+    def text(self) -> str:
+        """As it was written, without thousands commas."""
+        return self.found[0].replace(",", "") if self.found["point"] else self.found[0]
+
+    @property
+    def scale(self) -> str:
+        """Its scale word, if it has one."""
+        return (self.found["scale"] or "").lower()
+
+    @property
+    def percent(self) -> bool:
+        """Whether a percent sign follows. It is no part of the value."""
+        return bool(self.found["percent"])
 
     @property
     def unscaled(self) -> Fraction:
         """The value without its scale word."""
-        return self.value / _SCALES.get(self.scale or "", 1)
+        found = self.found
+        digits = re.sub("[, ]", "", found["point"] or re.sub("[. ]", "", found["comma"]).replace(",", "."))
+        value = Fraction(digits) / Fraction(found["under"] or 1) * Fraction(10) ** int(found["tens"] or 0)
+        value = (value and value ** int(found["power"] or 1)) + int(found["whole"] or 0)
+        return -value if found["sign"] else value
+
+    @property
+    def value(self) -> Fraction:
+        """The exact value."""
+        return self.unscaled * _SCALES.get(self.scale, 1)
 
 
 def simplified(text: str) -> str:
@@ -74,33 +109,36 @@ def simplified(text: str) -> str:
     text = unstyled(text)
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
-    return text
+    return re.sub(r"[^\s=\u2248]+", _without_digits, text) if _SYMBOL.search(text) else text
+
+
+def _without_digits(word: re.Match[str]) -> str:
+    """The 2 of sqrt(2) is no answer, so each such expression becomes a bare pi."""
+    return "\u03c0" + "." * word[0].endswith(".") if _SYMBOL.search(word[0]) else word[0]
 
 
 def in_digits(text: str) -> str:
-    """`text` with the words for 0 to 999 as digits."""
-    text = _NAME.sub(lambda found: str(sum(_NAMES.get(word.lower(), 0) for word in found.groups(""))), text)
-    return re.sub(r"\b(\d) hundred (?:and )?(\d\d?)\b", lambda found: found[1] + found[2].zfill(2), text)
+    """A `simplified` text with its number words as digits."""
+    text = _IN_WORDS.sub(_spelled, text)
+    return simplified(re.sub(r"(?<=\d) point((?: \d)+)", lambda found: "." + found[1].replace(" ", ""), text))
+
+
+def _spelled(found: re.Match[str]) -> str:
+    total = group = 0
+    for word in re.findall(r"\w+", found[0].lower()):
+        if word in _LARGE:
+            total, group = total + group * _LARGE[word], 0
+        else:
+            group = group * 100 if word == "hundred" else group + _NAMES.get(word, 0)
+    return str(total + group)
 
 
 def numerals(text: str) -> list[Numeral]:
     """The numbers in a `simplified` text."""
-    return [_numeral(found) for found in _NUMBER.finditer(text)]
+    return list(map(Numeral, _NUMBER.finditer(text)))
 
 
 def numeral_of(text: str) -> Numeral | None:
     """The number that `text` is, if it is nothing else."""
-    if _INTEGER.fullmatch(digits := text.strip()):
-        return Numeral(digits, Fraction(int(digits)), None, False, 0, len(digits))
-    found = _NUMBER.fullmatch(simplified(text).strip().removeprefix("+"))
-    return _numeral(found) if found else None
-
-
-def _numeral(found: re.Match[str]) -> Numeral:
-    digits = re.sub("[, ]", "", found["point"] or re.sub("[. ]", "", found["comma"]).replace(",", "."))
-    value = Fraction(digits) / int(found["under"] or 1) * Fraction(10) ** int(found["tens"] or 0)
-    value = (value and value ** int(found["power"] or 1)) + int(found["whole"] or 0)
-    scale = found["scale"] and found["scale"].lower()
-    value *= _SCALES.get(scale, 1) * (-1 if found["sign"] else 1)
-    text = found[0].replace(",", "") if found["point"] else found[0]
-    return Numeral(text, value, scale, bool(found["percent"]), *found.span())
+    found = _NUMBER.fullmatch(text if text.isdecimal() else simplified(text).strip().removeprefix("+"))
+    return Numeral(found) if found else None

@@ -18,6 +18,8 @@ from ipw.scoring._scorer import find_scorer
         ("FINAL ANSWER: one\ntwo", "one\ntwo", True),
         ("FINAL ANSWER: __init__", "__init__", True),
         ("C", "C++", False),
+        ("FINAL ANSWER: 2**3", "23", False),
+        ("FINAL ANSWER: **x**2**", "x**2", True),
         ("Oslo or Bergen", "Oslo", False),
     ],
 )
