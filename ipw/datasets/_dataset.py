@@ -35,6 +35,8 @@ class Dataset:
     tools: tuple[str, ...] = ("calculator",)
     # The first is the default.
     splits: tuple[str, ...] = ()
+    # Where its answers are published, as ORG/NAME or another part of an address. The web tools refuse these.
+    answers_at: tuple[str, ...] = ()
     # Which of the settings that find and pick rows apply, besides `split`.
     takes: tuple[str, ...] = ("data_path", "encoding", "sheet")
     # Turns a chosen question's attachment into a local file.

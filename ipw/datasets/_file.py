@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import logging
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
@@ -39,14 +40,28 @@ def from_file(path: Path) -> Dataset:
         lambda settings: questions_in([path], settings),
         scorer="auto",
         takes=("encoding", "sheet", *(f"{role}_column" for role in _WITH_FLAGS)),
-        fetch=lambda settings, attachment: path.parent.resolve() / attachment,
+        fetch=lambda settings, attachment: _beside(path, attachment),
     )
+
+
+def _beside(questions: Path, attachment: str) -> Path:
+    path = questions.parent.resolve() / attachment
+    # In the hub's cache, the questions and their attachments are all links into one other folder.
+    target, folders = Path(os.path.realpath(path)), (questions.parent.resolve(), questions.resolve().parent)
+    if not any(map(target.is_relative_to, folders)) or target == questions.resolve():
+        raise UsageError(
+            f"{attachment!r} cannot be attached: it is a link to {target}.\n"
+            "Put the file itself in or below the folder of the questions."
+        )
+    return path
 
 
 def questions_in(paths: Iterable[Path], settings: DatasetSettings) -> Iterator[Question]:
     """The questions of files that are parts of one table."""
     named = {role: name for role in _WITH_FLAGS if (name := getattr(settings, f"{role}_column"))}
     wanted = [name for role in _WITH_FLAGS for name in ([named[role]] if role in named else _usual(role))]
+    if "answer" in named and named["answer"] == named.get("question"):
+        raise UsageError("--question-column and --answer-column name the same column. Give each its own.")
     found: dict[str, str | None] = {}
     spellings: dict[str, str] = {}
 

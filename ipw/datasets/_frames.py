@@ -6,11 +6,12 @@ from ipw._settings.dataset import DatasetSettings
 from ipw.datasets._dataset import Dataset, Question
 from ipw.datasets._source import rows_of
 
+_REPOSITORY = "google/frames-benchmark"
 _ASK = "Reason first. Then end with a line 'FINAL ANSWER: ' and your answer."
 
 
 def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in rows_of("google/frames-benchmark", ["test.tsv"], settings, ["Prompt", "Answer"]):
+    for row in rows_of(_REPOSITORY, ["test.tsv"], settings, ["Prompt", "Answer"]):
         # The ids stand in a column with no name, which pandas calls "Unnamed: 0".
         id, text = row.optional("") or row.optional("Unnamed: 0") or str(row.number), row.text("Prompt")
         category = row.optional("reasoning_types")
@@ -23,4 +24,5 @@ DATASET = Dataset(
     scorer="judge",
     tools=("web_search", "fetch_url", "calculator"),
     splits=("test",),
+    answers_at=(_REPOSITORY, "frames-benchmark"),
 )

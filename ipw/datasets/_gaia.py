@@ -53,6 +53,7 @@ DATASET = Dataset(
     scorer="gaia",
     tools=("read_file", "python", "web_search", "fetch_url"),
     splits=("validation", "test"),
+    answers_at=(_REPOSITORY, "gaia-benchmark"),
     takes=("data_path", "encoding", "sheet", "level"),
     fetch=_fetch,
 )

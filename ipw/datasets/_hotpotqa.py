@@ -8,12 +8,13 @@ from ipw.datasets._formats.row import Row
 from ipw.datasets._source import rows_of
 from ipw.errors import UsageError
 
+_REPOSITORY = "hotpotqa/hotpot_qa"
 _ASK = "Answer from the paragraphs above. End with a line 'FINAL ANSWER: ' and the shortest phrase, or yes or no."
 
 
 def _read(settings: DatasetSettings) -> Iterator[Question]:
     files = ["distractor/validation-00000-of-00001.parquet", "hotpot_dev_distractor_v1.json"]
-    for row in rows_of("hotpotqa/hotpot_qa", files, settings, ["question", "answer", "context"]):
+    for row in rows_of(_REPOSITORY, files, settings, ["question", "answer", "context"]):
         id, text = row.optional("id") or row.optional("_id") or str(row.number), row.text("question")
         prompt = f"{_paragraphs(row)}\n\nQuestion: {text}\n\n{_ASK}"
         yield Question(id, text, prompt, row.text("answer"), row.optional("type"), place=row.place)
@@ -29,4 +30,11 @@ def _paragraphs(row: Row) -> str:
         raise UsageError(f"{row.place}: 'context' is not titles with their sentences. Check the file.") from None
 
 
-DATASET = Dataset("Two-step questions on given paragraphs.", _read, scorer="f1", tools=(), splits=("validation",))
+DATASET = Dataset(
+    "Two-step questions on given paragraphs.",
+    _read,
+    scorer="f1",
+    tools=(),
+    splits=("validation",),
+    answers_at=(_REPOSITORY, "hotpotqa/hotpot"),
+)

@@ -1,6 +1,7 @@
 """Built-in tools, and adapters for the user's own."""
 
-# name -> the function or class that is the tool; a class takes the tool's settings as keywords.
+# name -> the function or class that is the tool; a class takes its params as keywords,
+# and gets those that are named in `ToolSettings` from the run.
 _BUILT_IN = {
     "calculator": "ipw.tools._calculator:Calculator",
     "read_file": "ipw.tools._read_file:ReadFile",

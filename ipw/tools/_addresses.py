@@ -1,6 +1,7 @@
 """Which addresses a model may fetch. These rules are pure: they look nothing up."""
 
 import ipaddress
+import pkgutil
 import posixpath
 import re
 from collections.abc import Iterable
@@ -8,13 +9,10 @@ from urllib.parse import unquote
 
 import httpx
 
+from ipw.datasets import _BUILT_IN as _DATASETS
 from ipw.tools._context import ToolError
 
-# On any host, so that mirrors, viewers and archived copies are covered too.
-_BENCHMARKS = re.compile(
-    r"gaia-benchmark|datasets?[/=][^/]+/[^/]*gaia|frames-benchmark|openai/(gsm8k|grade-school-math)|/math-500"
-    r"|/mmlu-pro|idavidrein/gpqa|/simpleqa|simple_qa_test_set|hotpotqa/hotpot"
-)
+_PUBLISHED = [part.lower() for target in _DATASETS.values() for part in pkgutil.resolve_name(target).answers_at]
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 
@@ -34,7 +32,10 @@ def holds_answers(url: str, also: Iterable[str] = ()) -> bool:
         url = plain
     url = url.lower().replace("\\", "/")
     forms = f"{url} {posixpath.normpath(url)}"
-    return bool(_BENCHMARKS.search(forms)) or any(part.lower() in forms for part in also)
+    # On any host, so that mirrors, viewers and archived copies count, and so does another owner's dataset of that name.
+    copies = " ".join(re.findall("datasets?[/=][^/ ]+/([^/ ]+)", forms))
+    named = any(part in forms or part.rpartition("/")[2] in copies for part in _PUBLISHED)
+    return named or any(part.lower() in forms for part in also)
 
 
 def checked_url(text: str, refuse: Iterable[str] = ()) -> httpx.URL:

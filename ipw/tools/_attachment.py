@@ -11,6 +11,8 @@ from ipw._settings import RunConfig
 from ipw.tools._context import QueryContext
 
 UNREAD = "unread_attachment"
+# The sandbox has no module that opens these.
+_PACKED = (".xlsx", ".docx", ".pptx", ".epub", ".zip", ".pdf")
 _MEDIA = {
     "images": (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
     "audio": (".mp3", ".wav", ".m4a", ".flac", ".ogg"),
@@ -33,13 +35,14 @@ def attach(query: QueryContext, source: Path, settings: RunConfig) -> None:
         query.media = {"images": [Image(content=copy.read_bytes(), format=kind, mime_type=f"image/{kind}")]}
     elif medium == "audio" and medium in takes:
         query.media = {"audio": [Audio(content=copy.read_bytes(), format=kind)]}
-    elif medium or not _has_a_reader(settings):
+    elif medium or not _has_a_reader(settings, copy):
         query.flags.add(UNREAD)
 
 
-def _has_a_reader(settings: RunConfig) -> bool:
+def _has_a_reader(settings: RunConfig, file: Path) -> bool:
     names = [tool.get("class") if isinstance(tool, Mapping) else tool for tool in settings.tools or ()]
-    return settings.agent != "simple" and (settings.tools is None or "read_file" in names or "python" in names)
+    by_python = "python" in names and file.suffix.lower() not in _PACKED
+    return settings.agent != "simple" and (settings.tools is None or "read_file" in names or by_python)
 
 
 def detach(query: QueryContext) -> None:

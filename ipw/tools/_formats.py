@@ -1,19 +1,22 @@
 """The text of a document. Nothing is unpacked to disk, and nothing is sent anywhere."""
 
 import csv
-import datetime
+import importlib
 import io
 import os
 import re
+import sys
 import zipfile
 from pathlib import Path, PurePath
 from types import ModuleType
 from urllib.parse import urljoin
 
+from ipw.datasets._formats import xlsx
 from ipw.tools._context import ToolError
 
 _MAX_UNPACKED_BYTES = 500_000_000
 _MAX_DEPTH = 4
+_BYTE_ORDER_MARK = "\ufeff"
 _HTML = (".html", ".htm")
 _RELATIVE_LINK = re.compile(r"(?<=\]\()(?!\w+:|#)[^\s()\[\]]+")
 # Named one by one: markitdown's own choice includes converters that call speech and video services.
@@ -43,7 +46,7 @@ def text_of(path: str | Path, suffix: str, charset: str | None = None, url: str 
     text = _Reading(charset).text(Path(path).read_bytes(), suffix.lower(), 0)
     if url and suffix in _HTML:
         text = _RELATIVE_LINK.sub(lambda link: urljoin(url, link[0]), text)
-    return text.replace("\r\n", "\n").strip("\ufeff\n\f")
+    return text.replace("\r\n", "\n").removeprefix(_BYTE_ORDER_MARK).strip("\n\f")
 
 
 class _Reading:
@@ -61,22 +64,11 @@ class _Reading:
                     return _sheets(data)
                 if suffix not in _CONVERTERS:
                     return "\n\n".join(self._member(archive, m, depth) for m in archive.infolist() if not m.is_dir())
-            if suffix in _HTML:
-                return _converted(self._decoded(data, "utf-8").encode(), suffix)
-            return _converted(data, suffix) if suffix in _CONVERTERS else self._decoded(data, "utf-8", "windows-1252")
+            return _converted(data, suffix, self._charset) if suffix in _CONVERTERS else _decoded(data, self._charset)
         except ToolError:
             raise
         except Exception as error:
             raise ToolError(f"it is damaged or locked ({type(error).__name__}: {str(error)[:200]})") from error
-
-    def _decoded(self, data: bytes, *likely: str) -> str:
-        from bs4 import UnicodeDammit
-
-        known = [self._charset] if self._charset else []
-        text = UnicodeDammit(data, known, is_html=True, user_encodings=likely).unicode_markup
-        if text is None or "\0" in text:
-            raise ToolError("it is not text, or a kind of document that can be read")
-        return text
 
     def _opened(self, data: bytes, depth: int) -> zipfile.ZipFile:
         archive = zipfile.ZipFile(io.BytesIO(data))
@@ -99,37 +91,42 @@ class _Reading:
             raise
         except ToolError as error:
             text = f"[Not shown: {error}.]"
-        return f"## File: {member.filename}\n\n{text}"
+        return f"## File: {member.filename}\n\n{text.removeprefix(_BYTE_ORDER_MARK)}"
 
 
-def _converted(data: bytes, suffix: str) -> str:
+def _decoded(data: bytes, charset: str | None) -> str:
+    try:
+        if "\0" not in (text := data.decode(charset or "utf-8")):
+            return text
+    except (UnicodeError, LookupError):
+        pass
+    raise ToolError(f"it is not text in {charset or 'UTF-8'}, or a kind of document that can be read")
+
+
+def _converted(data: bytes, suffix: str, charset: str | None) -> str:
     markitdown = _load_markitdown()
     # Its own limits are lower, and count each time that a member is read.
     size = _MAX_UNPACKED_BYTES
     limits = markitdown.ArchiveLimits(max_member_bytes=size, max_total_bytes=4 * size, ratio_grace_bytes=size)
     converter = getattr(markitdown.converters, _CONVERTERS[suffix])()
-    return converter.convert(io.BytesIO(data), markitdown.StreamInfo(extension=suffix), archive_limits=limits).markdown
+    kind = markitdown.StreamInfo(extension=suffix, charset=charset)
+    return converter.convert(io.BytesIO(data), kind, archive_limits=limits).markdown
 
 
 def _sheets(data: bytes) -> str:
     """Each sheet as CSV. markitdown goes through pandas, which rounds numbers and rewrites 007 and NA."""
-    import openpyxl
-
     text = io.StringIO()
-    for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
-        text.write(f"\n## Sheet: {sheet.title}\n")
-        sheet.reset_dimensions()
-        rows = (map(_cell, row) for row in sheet.values if any(value is not None for value in row))
+    for title, rows in xlsx.sheets(data):
+        text.write(f"\n## Sheet: {title}\n")
         csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    return value.date() if isinstance(value, datetime.datetime) and value.time() == datetime.time() else value
 
 
 if __name__ == "__main__":
     from ipw.tools._workers import serve
 
+    # Most of markitdown's start-up goes on these, for converters and a guesser of file types that ipw never calls.
+    sys.modules.update(numpy=None, pandas=None, magika=ModuleType("magika"))  # type: ignore[call-overload]
     _load_markitdown()
+    importlib.import_module("ipw.datasets._formats.workbook")
     serve(text_of)

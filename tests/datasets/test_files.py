@@ -128,6 +128,30 @@ def test_a_workbook_reads_as_it_shows():
     assert loaded[0].id == "10"
 
 
+def test_times_codes_and_line_breaks_read_as_the_sheet_shows_them():
+    cells = [
+        (datetime.time(10, 30), "hh:mm", "10:30"),
+        (datetime.time(10, 30), "hh:mm:ss", "10:30:00"),
+        (datetime.timedelta(hours=30), "[h]:mm", "30:00"),
+        (datetime.datetime(2024, 3, 1, 9, 5), "d/m/yy h:mm", "2024-03-01 09:05"),
+        (5010001, "00000\\-0000", "00501-0001"),
+        (12345, "000", "12345"),
+        ("a_x000D__x000A_b_x005F_x000A_", "@", "a\nb_x000A_"),
+    ]
+    formats = {f"B{number}": cell[1] for number, cell in enumerate(cells, 2)}
+    loaded = load(workbook(formats, quiz=[["question", "answer"], *[["?", cell[0]] for cell in cells]]))
+    assert [question.expected for question in loaded] == [cell[2] for cell in cells]
+
+
+@pytest.mark.parametrize("target", ["set/q.csv", "private.txt"])
+def test_a_link_attaches_neither_the_answers_nor_a_file_from_outside(target):
+    saved("set/q.csv", "question,answer,attachment\na,1,notes.txt\n")
+    saved("private.txt", "mine")
+    Path("set/notes.txt").symlink_to(Path(target).resolve())
+    with pytest.raises(UsageError, match="cannot be attached: it is a link"):
+        load("set/q.csv")
+
+
 def test_a_formula_gives_its_stored_result_or_a_message():
     with pytest.raises(UsageError, match=r"row 2.*formula"):
         load(workbook(quiz=[["question", "answer"], ["1 + 1?", "=1+1"]]))
@@ -169,6 +193,7 @@ def test_spellings_of_a_category_are_one():
     ("name", "content", "settings", "message"),
     [
         ("q.csv", "id,prompt_txt,gold\n1,a,b\n", {}, r"found: id, prompt_txt, gold\).\n.*--question-column"),
+        ("q.csv", "a,b\n1,2\n", {"question_column": "a", "answer_column": "a"}, "the same column"),
         ("q.csv", "Who?,Me\nWhat?,It\n", {}, "needs a row of column names"),
         ("q.csv", "Frage,Wahl\nWer?,A\n", {}, "found: Frage, Wahl"),
         ("q.jsonl", '{"frage": "Wer?", "wahl": [{"text": "Du"}]}\n' * 2, {}, "found: frage, wahl"),

@@ -31,7 +31,8 @@ def test_gpt_4o_on_gaia_from_the_hub(command, server, hub, tmp_path):
     hub.files["gaia-benchmark/GAIA/2023/validation/notes.txt"] = b"notes"
     env = hub.env | {"HF_TOKEN": hub.token, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-for-a-test"}
 
-    ended = command("run", "--agent", "react", "--model", "gpt-4o", "--dataset", "gaia", "--max-queries", 10, env=env)
+    line = "run --agent react --model gpt-4o --dataset gaia --max-queries 10 --idle-seconds 0"
+    ended = command(*line.split(), env=env)
 
     assert ended.returncode == 0, ended.stderr
     (folder,) = (tmp_path / "results").iterdir()

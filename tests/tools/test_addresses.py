@@ -1,7 +1,10 @@
 """The rules are pure functions: no test here opens a socket."""
 
+import pkgutil
+
 import pytest
 
+from ipw.datasets import _BUILT_IN
 from ipw.tools._addresses import checked_url, holds_answers, is_public
 from ipw.tools._context import ToolError
 
@@ -34,6 +37,13 @@ def test_only_http_and_https_are_taken(url):
 )
 def test_a_benchmarks_repository_is_known_in_any_spelling(url):
     assert holds_answers(url, ["my-org/Questions"])
+
+
+@pytest.mark.parametrize("name", sorted(_BUILT_IN.keys() - {"arithmetic"}))
+def test_every_benchmark_names_a_repository_that_is_refused(name):
+    repository, *_ = pkgutil.resolve_name(_BUILT_IN[name]).answers_at
+    assert holds_answers(f"https://hub.example/{repository}/tree/main")
+    assert holds_answers(f"https://hub.example/datasets/someone/{repository.partition('/')[2]}-copy")
 
 
 def test_other_pages_are_not_taken_for_a_repository():

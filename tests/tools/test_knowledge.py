@@ -15,7 +15,7 @@ def folder():
     Path("notes/birds").mkdir(parents=True)
     Path("notes/birds/heron.md").write_text("The filler goes on. " * 100 + "\n\nThe grey heron wades near the café.")
     Path("notes/prices.xlsx").write_bytes(xlsx(["lantern", 12]))
-    Path("notes/tokyo.txt").write_text("東京の人口は多い", encoding="utf-16")
+    Path("notes/tokyo.txt").write_text("東京の人口は多い", encoding="utf-8-sig")
     Path("notes/.env").write_text("heron password")
     Path("notes/photo.png").write_bytes(png())
     return Path("notes")

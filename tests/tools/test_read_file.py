@@ -40,8 +40,7 @@ TABLE = "name;price\ncafé crème;4 €\n"
 DOCUMENTS = {
     "clean.csv": (TABLE.encode(), TABLE.strip()),
     "excel.CSV": (TABLE.replace("\n", "\r\n").encode("utf-8-sig"), TABLE.strip()),
-    "notepad.txt": (TABLE.encode("utf-16"), TABLE.strip()),
-    "windows.txt": (TABLE.encode("cp1252"), TABLE.strip()),
+    "formula.xlsx": (xlsx([1, "=A1+1", "#N/A"]), "## Sheet: Sheet\n1,=A1+1,#N/A"),
     "script.py": (b"print(1)\n", "print(1)"),
     "empty.txt": (b"", "[It holds no text.]"),
     "a.pdf": (pdf("Forty-one herons"), "Forty-one herons"),
@@ -86,6 +85,8 @@ UNREADABLE = {
     "cut.xlsx": (xlsx([1])[:200], "damaged"),
     "scan.pdf": (pdf(""), "no text"),
     "data.bin": (bytes(range(256)), "not text"),
+    "notepad.txt": (TABLE.encode("utf-16"), "not text in UTF-8"),
+    "windows.txt": (TABLE.encode("cp1252"), "not text in UTF-8"),
     "talk.mp3": (b"ID3", "takes no audio"),
 }
 
@@ -98,9 +99,9 @@ def test_what_cannot_be_read_is_refused_and_marks_the_query(attached, name):
     assert CURRENT.get().flags == {"unread_attachment"}
 
 
-@pytest.mark.parametrize("settings", [{"agent": "simple"}, {"tools": ("calculator",)}])
+@pytest.mark.parametrize("settings", [{"agent": "simple"}, {"tools": ("calculator",)}, {"tools": ("python",)}])
 def test_an_attachment_that_no_tool_can_open_is_unread(settings):
-    Path("a.txt").write_text("a")
-    attach(query := QueryContext(), Path("a.txt"), RunConfig(**settings))
+    Path("a.xlsx").write_text("a")
+    attach(query := QueryContext(), Path("a.xlsx"), RunConfig(**settings))
     detach(query)
     assert query.flags == {"unread_attachment"} and not query.attachment.parent.exists()

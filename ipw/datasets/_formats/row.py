@@ -20,6 +20,7 @@ class Unreadable:
     """A cell with no value. It stops a run only if its column is used."""
 
     cause_and_remedy: str
+    written: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import array
 import contextlib
 import tempfile
 import warnings
-from pathlib import Path
+from collections.abc import Iterator
 from typing import IO, Any
 
 from openpyxl.reader.excel import ExcelReader
@@ -14,21 +14,21 @@ from openpyxl.xml.functions import iterparse
 _ITEM, _RUN, _TEXT = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("si", "r", "t"))
 
 
-def open_workbook(path: Path, stack: contextlib.ExitStack, *, results: bool) -> Any:
-    """A read-only workbook that `stack` closes. With `results`, a formula's cell holds its stored result."""
-    # Given a stream, openpyxl does not judge the file by its name.
-    reader = ExcelReader(stack.enter_context(path.open("rb")), read_only=True, data_only=results)
+@contextlib.contextmanager
+def open_workbook(source: IO[bytes], *, results: bool) -> Iterator[Any]:
+    """A read-only workbook. With `results`, a formula's cell holds its stored result."""
 
     def read_strings() -> None:
         if part := reader.package.find(SHARED_STRINGS):
             with reader.archive.open(part.PartName[1:]) as xml:
-                file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - closed by the stack
                 reader.shared_strings = _Texts(xml, file)
 
-    reader.read_strings = read_strings
-    with warnings.catch_warnings(action="ignore"):
-        reader.read()
-    return reader.wb
+    with source, tempfile.TemporaryFile() as file:
+        reader = ExcelReader(source, read_only=True, data_only=results)
+        reader.read_strings = read_strings
+        with warnings.catch_warnings(action="ignore"):
+            reader.read()
+        yield reader.wb
 
 
 class _Texts:
@@ -42,7 +42,7 @@ class _Texts:
             if event == "end" and item.tag == _ITEM:
                 # A cell with mixed formatting is made of runs.
                 text = "".join(part.findtext(_TEXT, "") for part in (item, *item.findall(_RUN)))
-                self._ends.append(self._ends[-1] + file.write(text.replace("_x005F_", "_").encode()))
+                self._ends.append(self._ends[-1] + file.write(text.encode()))
                 root.clear()
 
     def __getitem__(self, index: int) -> str:

@@ -1,13 +1,15 @@
 """Excel workbooks."""
 
 import contextlib
+import datetime
 import functools
+import io
 import itertools
 import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ipw._names import suggestion
 from ipw.datasets._formats import table
@@ -19,10 +21,8 @@ _MOST_UNPACKED_BYTES = 500_000_000
 
 def read(path: Path, sheet: str | None, columns: frozenset[str]) -> Records:
     """The rows of `sheet`, or of the one sheet that has a header."""
-    from ipw.datasets._formats.workbook import open_workbook
-
     with contextlib.ExitStack() as stack:
-        book = functools.cache(lambda results: open_workbook(path, stack, results=results))
+        book = _books(lambda: path.open("rb"), stack)
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
@@ -32,6 +32,22 @@ def read(path: Path, sheet: str | None, columns: frozenset[str]) -> Records:
             raise
         except Exception as error:
             raise UsageError(f"{path} is no whole xlsx workbook ({error!s:.100}). Save it as xlsx or CSV.") from error
+
+
+def sheets(data: bytes) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    """Each sheet's title, and its rows as text. A cell with no value shows its error or its formula."""
+    with contextlib.ExitStack() as stack:
+        book = _books(lambda: io.BytesIO(data), stack)
+        for sheet in book(False).worksheets:
+            rows = (cells for _, cells in _grid(book, sheet.title))
+            yield sheet.title, ([cell if isinstance(cell, str) else cell.written for cell in row] for row in rows)
+
+
+def _books(source: Callable[[], IO[bytes]], stack: contextlib.ExitStack) -> Callable[[bool], Any]:
+    """Gives the workbook with its formulas, or for True with their results. Each is opened on first use."""
+    from ipw.datasets._formats.workbook import open_workbook
+
+    return functools.cache(lambda results: stack.enter_context(open_workbook(source(), results=results)))
 
 
 def _records(path: Path, book: Callable[[bool], Any], sheet: str | None, columns: frozenset[str]) -> Records:
@@ -64,7 +80,8 @@ def _grid(book: Callable[[bool], Any], name: str) -> Iterator[tuple[str, list[An
             computed = next(same for at, same in results if at == number)
             for index in formulas:
                 known = computed[index].value is not None or computed[index].data_type in ("s", "str")
-                unknown = Unreadable("is a formula with no stored result. Open and save the file in a spreadsheet.")
+                formula = str(getattr(row[index].value, "text", row[index].value))
+                unknown = Unreadable("is a formula with no stored result. Save the file in a spreadsheet.", formula)
                 cells[index] = _shown(computed[index]) if known else unknown
         if table.filled(cells):
             yield f"row {number}", cells
@@ -79,12 +96,21 @@ def _rows(sheet: Any) -> Iterator[Any]:
 def _shown(cell: Any) -> str | Unreadable:
     value = cell.value
     if cell.data_type == "e":
-        return Unreadable(f"shows the error {value}. Correct it.")
+        return Unreadable(f"shows the error {value}. Correct it.", value)
     if isinstance(value, str):
-        return value.replace("_x000D_", "").replace("\r\n", "\n")
+        from openpyxl.utils.escape import unescape
+
+        return unescape(value).replace("\r\n", "\n")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        value = f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    if cell.data_type == "d" and "s" not in cell.number_format.lower():
+        return text_of(value).removesuffix(":00")
     if cell.data_type == "n" and value is not None:
-        if re.fullmatch("00+", cell.number_format) and value == int(value):
-            return text_of(value).zfill(len(cell.number_format))
+        # A code, such as 007 or 00501-0001, is a number that its format pads with zeros.
+        if re.fullmatch("0[0 -]*0", code := cell.number_format.replace("\\", "")) and value == abs(int(value)):
+            digits = text_of(value).zfill(code.count("0"))
+            return code.replace("0", "{}").format(*digits) if len(digits) == code.count("0") else digits
         if re.fullmatch("[0#.,]+%", cell.number_format):
             return text_of(value * 100.0) + "%"
     return text_of(value)
