@@ -3,7 +3,7 @@
 import functools
 import inspect
 import numbers
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,12 +64,12 @@ def _users(name: str, function: Any) -> Scorer:
     def rule(case: Case) -> Verdict:
         answer = final_answer(case.reply)
         result = function(answer, case.expected)
-        if isinstance(result, str) or inspect.isawaitable(result):
-            raise TypeError(f"{name} returned {result!r:.60}, not a bool or a number from 0 to 1")
-        if isinstance(result, numbers.Real) and not isinstance(result, numbers.Integral):
-            if not 0 <= (credit := float(result)) <= 1:
-                raise ValueError(f"{name} returned {credit}, not a number from 0 to 1")
-            return Verdict(answer or None, credit == 1, score=credit)
+        # A pair such as (False, "why"), or a grade of 2 out of 5, would count as true.
+        is_number = isinstance(result, numbers.Real)
+        if isinstance(result, Sized | Awaitable) or (is_number and not 0 <= result <= 1):
+            raise ValueError(f"{name} returned {result!r:.60}, not a bool or a number from 0 to 1")
+        if is_number and not isinstance(result, numbers.Integral):
+            return Verdict(answer or None, bool(result == 1), score=float(result))
         return Verdict(answer or None, bool(result))
 
     return Scorer(name, rule)

@@ -17,7 +17,7 @@ from ipw.errors import IpwError, UsageError
 from ipw.tools import _BUILT_IN
 from ipw.tools._async import finished
 from ipw.tools._functions import from_callable
-from ipw.tools._tool import Tool, ToolError
+from ipw.tools._tool import Tool, ToolError, keys_in
 
 
 def as_tools(given: Any) -> list[Tool]:
@@ -41,7 +41,7 @@ def as_tools(given: Any) -> list[Tool]:
     if isinstance(given, Iterable) and not isinstance(given, bytes):
         return _from_several(given)
     raise UsageError(
-        f"A {type(given).__name__} is not a tool. Give a function, an Agno toolkit, "
+        f"A value of type {type(given).__name__} is not a tool. Give a function, an Agno toolkit, "
         "or an object with name, description, schema and execute."
     )
 
@@ -101,6 +101,10 @@ def _build(name: str, target: Any, params: dict[str, Any]) -> list[Tool]:
         if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
             for key in params.keys() - parameters.keys():
                 raise UsageError(f"The tool {name!r} has no parameter {key!r}. {suggestion(key, parameters)}")
+        for key, p in parameters.items() if inspect.isclass(target) else ():
+            if key not in params and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+                example = f"{{class: {name}, params: {{{key}: ...}}}}"
+                raise UsageError(f"The tool {name!r} needs {key!r}. In a --config file, list it as {example}.")
         built = target(**params) if inspect.isclass(target) else functools.partial(target, **params)
     except IpwError:
         raise
@@ -109,7 +113,10 @@ def _build(name: str, target: Any, params: dict[str, Any]) -> list[Tool]:
     # What ipw has built is ipw's to close, and only once.
     close = functools.cache(lambda: finished(built.close())) if hasattr(built, "close") else None
     try:
-        return [dataclasses.replace(tool, settings=params | tool.settings, close=close) for tool in as_tools(built)]
+        return [
+            dataclasses.replace(tool, settings=params | tool.settings, close=close, keys=tool.keys + keys_in(params))
+            for tool in as_tools(built)
+        ]
     except BaseException:
         if close:
             close()

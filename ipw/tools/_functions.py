@@ -9,15 +9,15 @@ from typing import Any
 import docstring_parser
 import pydantic
 
-from ipw.tools._tool import Tool
+from ipw.tools._tool import Tool, keys_in
 
 
 def from_callable(function: Callable[..., Any]) -> Tool:
     """A tool from a function, a method, a partial or an object with `__call__`."""
-    inner, fixed = function, set[str]()
+    inner, fixed = function, dict[str, Any]()
     while isinstance(inner, functools.partial):
         # What a partial has bound is not the model's to see or change: it may be a key.
-        fixed |= inner.keywords.keys()
+        fixed = inner.keywords | fixed
         inner = inner.func
     described = inner.__call__ if inspect.ismethod(inner.__call__) and inner.__call__.__doc__ else inner  # type: ignore[operator]
     doc = docstring_parser.parse(inspect.getdoc(described) or "")
@@ -46,7 +46,7 @@ def from_callable(function: Callable[..., Any]) -> Tool:
         return function(*positional, **values)
 
     name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
-    return Tool(name, (doc.description or "").strip(), schema, execute)
+    return Tool(name, (doc.description or "").strip(), schema, execute, keys=keys_in(fixed))
 
 
 def _adapter(annotation: Any, function: Callable[..., Any]) -> pydantic.TypeAdapter[Any]:

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,12 @@ import jsonschema
 import pydantic_core
 import referencing
 
+from ipw._secrets import is_secret, scrub
 from ipw.errors import UsageError
 from ipw.tools._async import finished
 from ipw.tools._context import ToolError
 
-__all__ = ["Example", "Tool", "ToolError"]
+__all__ = ["Example", "Tool", "ToolError", "keys_in"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,8 @@ class Tool:
     examples: tuple[Example, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     close: Callable[[], object] | None = None
+    # The keys that it was given, which neither the model nor the trace may see.
+    keys: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         # Providers refuse a whole request over a space or a dot in a name.
@@ -64,8 +67,20 @@ class Tool:
         if problem := jsonschema.exceptions.best_match(self._validator.iter_errors(arguments)):
             place = ".".join(map(str, problem.absolute_path))
             raise ToolError(f"bad arguments for {self.name}: {place + ': ' if place else ''}{problem.message}")
-        result = finished(self.execute(arguments))
-        if isinstance(result, str):
-            return result
-        plain = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
-        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+        try:
+            return scrub(_as_text(finished(self.execute(arguments))), list(self.keys))
+        except Exception as error:
+            if (message := scrub(str(error), list(self.keys))) != str(error):
+                raise ToolError(f"{type(error).__name__}: {message}") from None
+            raise
+
+
+def keys_in(params: Mapping[str, Any]) -> tuple[str, ...]:
+    """The values of those params whose names say that they are keys."""
+    return tuple(value for name, value in params.items() if isinstance(value, str) and is_secret(name))
+
+
+def _as_text(result: Any) -> str:
+    if not isinstance(result, str):
+        result = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

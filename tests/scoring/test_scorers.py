@@ -119,7 +119,17 @@ def test_a_users_function_is_found_by_module_and_name():
 
 @pytest.mark.parametrize(
     ("result", "correct", "score"),
-    [(1, True, None), (None, False, None), (0.3, False, 0.3), (1.0, True, 1), (7.5, None, None), ("no", None, None)],
+    [
+        (1, True, None),
+        (None, False, None),
+        (0.3, False, 0.3),
+        (1.0, True, 1),
+        (7.5, None, None),
+        ("no", None, None),
+        (2, None, None),
+        (-1, None, None),
+        ((False, "why"), None, None),
+    ],
 )
 def test_what_a_users_function_returns(result, correct, score):
     found = find_scorer(lambda answer, expected: result).verdict("", "a", "b")

@@ -230,3 +230,29 @@ def test_a_class_from_yaml_gets_its_params_is_recorded_and_is_closed_once(run, s
 def test_a_mistake_names_its_cause(server, given, message):
     with pytest.raises(UsageError, match=message):
         React("scripted", [given], base_url=server.url)
+
+
+class Forecast:
+    def __init__(self, api_key):
+        self.execute = functools.partial(forecast, api_key=api_key)
+
+
+def forecast(city: str, api_key: str) -> str:
+    if city == "Atlantis":
+        raise OSError(f"404 for /weather?key={api_key}")
+    return f"sunny, says /weather?key={api_key}"
+
+
+@pytest.mark.parametrize("form", ["partial", "function", "class"])
+def test_a_tools_key_reaches_neither_the_model_nor_the_trace(server, form):
+    params = {"api_key": "invented-key"}
+    named = {"class": f"{__name__}:{'Forecast' if form == 'class' else 'forecast'}", "params": params}
+    name = "Forecast" if form == "class" else "forecast"
+    with agent_for(server, functools.partial(forecast, **params) if form == "partial" else named) as agent:
+        seen, _ = use(agent, server, (name, {"city": "Oslo"}), (name, {"city": "Atlantis"}))
+    assert seen == ["sunny, says /weather?key=[hidden]", "Error: OSError: 404 for /weather?key=[hidden]"]
+
+
+def test_a_missing_param_is_named_with_the_way_to_give_it(server):
+    with pytest.raises(UsageError, match=r"needs 'folder'.*params: \{folder"):
+        agent_for(server, "knowledge_search")
