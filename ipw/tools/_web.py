@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import functools
 import socket
 import urllib.request
 from collections.abc import Callable
@@ -19,6 +20,7 @@ _MAX_PAGE_BYTES = 10_000_000
 _MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 4
 _SECONDS = 30
+_tls = functools.cache(httpx.create_ssl_context)
 
 
 class UnreachableError(ToolError):
@@ -40,7 +42,7 @@ class Web:
 
     def __init__(self, allows: Callable[[str], bool] = is_public, refuse: tuple[str, ...] = ()) -> None:
         self._allows, self._refuse = allows, refuse
-        self._tls = httpx.create_ssl_context()
+        self._tls = _tls()
         self._has_connected = False
         # The first client imports its transport, which no query should pay for.
         wait_for(httpx.AsyncClient(verify=self._tls, trust_env=False).aclose(), background_loop())

@@ -12,7 +12,7 @@ from ipw.datasets._formats import json as json_format
 from ipw.datasets._formats import text, xlsx
 from ipw.errors import UsageError
 from tests.support.questions import facts, load, pairs, parquet
-from tests.support.server import call, say
+from tests.support.server import say
 
 CLEAN = 'question,answer\n"Who, then?",007\n"Say ""é""\nagain",NA\n'
 WANTED = [("Who, then?", "007"), ('Say "é"\nagain', "NA")]
@@ -267,13 +267,6 @@ def test_the_fingerprint_holds_an_attachments_bytes_and_not_its_place():
 
     assert fingerprint("one", "x") == fingerprint("two", "x") != fingerprint("three", "y")
     assert Path(load("three/q.csv")[0].attachment).read_text() == "y"
-
-
-def test_an_attachment_brings_the_tool_that_reads_it(run, server):
-    saved("files/notes.txt", "The code is 4711.")
-    server.script = [call("read_file", path="notes.txt"), say("4711")]
-    queries = run(dataset=saved("q.csv", "question,answer,attachment\nThe code?,4711,files\\notes.txt\n")).queries
-    assert queries.correct.all() and "The code is 4711." in str(server.requests[-1])
 
 
 def test_a_spreadsheet_runs_and_without_answers_gives_energy_only(run, server):

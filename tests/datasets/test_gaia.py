@@ -25,14 +25,18 @@ def double(request):
     return say(f"Easy.\nFINAL ANSWER: {2 * int(question_of(request).split()[2])}")
 
 
-def test_gpt_4o_on_gaia_from_the_hub(command, server, hub, tmp_path):
+def test_gpt_4o_on_gaia_from_the_hub(main, server, hub, tmp_path, monkeypatch):
     hub.token, server.script = "hf_for_a_test", double
     hub.files["gaia-benchmark/GAIA/2023/validation/metadata.parquet"] = parquet(rows())
     hub.files["gaia-benchmark/GAIA/2023/validation/notes.txt"] = b"notes"
-    env = hub.env | {"HF_TOKEN": hub.token, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-for-a-test"}
+    hub.serve_this_process(monkeypatch)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
+    env = {"HF_TOKEN": hub.token, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-for-a-test"}
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
 
     line = "run --agent react --model gpt-4o --dataset gaia --max-queries 10 --idle-seconds 0"
-    ended = command(*line.split(), env=env)
+    ended = main(*line.split())
 
     assert ended.returncode == 0, ended.stderr
     (folder,) = (tmp_path / "results").iterdir()

@@ -94,3 +94,11 @@ def test_images_and_audio_go_to_a_model_that_takes_them(run, server, protocol):
     assert image["image_url"]["url"] == f"data:image/png;base64,{base64.b64encode(png()).decode()}"
     assert audio["input_audio"] == {"data": base64.b64encode(b"ID3 sound").decode(), "format": "mp3"}
     assert queries["flags"].fillna("").tolist() == ["", "", "unread_attachment"]
+
+
+def test_an_attachment_in_a_users_file_brings_the_tool_that_reads_it(run, server):
+    Path("files").mkdir()
+    Path("files/notes.txt").write_text("The code is 4711.")
+    Path("q.csv").write_text("question,answer,attachment\nThe code?,4711,files\\notes.txt\n")
+    server.script = [call("read_file", path="notes.txt"), say("4711")]
+    assert run(dataset="q.csv").queries.correct.all() and "The code is 4711." in str(server.requests[-1])
