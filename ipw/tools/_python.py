@@ -1,6 +1,7 @@
 """The tool that runs the model's Python in pydantic-monty's sandbox."""
 
 import contextlib
+import io
 import re
 from typing import Any
 
@@ -52,7 +53,14 @@ class Python:
         """Run `code` in a fresh session."""
         import pydantic_monty as monty
 
-        query, printed = current_query(), monty.CollectString(max_bytes=_MAX_PRINTED_CHARS)
+        query, printed = current_query(), io.StringIO()
+
+        def keep(stream: str, text: str) -> None:
+            # The sandbox's own collector lets a loop that prints run on until its time is up.
+            printed.write(text)
+            if printed.tell() > _MAX_PRINTED_CHARS:
+                _kill(worker)
+
         with contextlib.ExitStack() as stack:
             # A sleep would be waited out in this process, where nothing can stop it.
             session = stack.enter_context(self._pool.checkout(limits=self._limits, os_policy={"sleep": "zero"}))
@@ -63,13 +71,17 @@ class Python:
                 stack.enter_context(monty.MountDir(host_path=file.parent, virtual_path="/files", mode="read-only"))
                 for file in filter(None, [query.attachment])
             ]
+            value = cause = None
             try:
-                value = session.feed_run(_FENCE.sub(r"\1", code), print_callback=printed, mount=mounts)
+                value = session.feed_run(_FENCE.sub(r"\1", code), print_callback=keep, mount=mounts)
             except monty.MontyError as error:
                 cause = error.display() if hasattr(error, "display") else str(error)
-                before = printed.output[-_PRINTED_CHARS_BEFORE_AN_ERROR:]
-                raise ToolError(f"{cause}\nPrinted before that:\n{before}" if before else cause) from None
-        shown = printed.output + ("" if value is None else repr(value))
+        if printed.tell() > _MAX_PRINTED_CHARS:
+            cause = f"the code was stopped after it had printed {_MAX_PRINTED_CHARS:,} characters"
+        if cause is not None:
+            before = printed.getvalue()[-_PRINTED_CHARS_BEFORE_AN_ERROR:]
+            raise ToolError(f"{cause}\nPrinted before that:\n{before}" if before else cause)
+        shown = printed.getvalue() + ("" if value is None else repr(value))
         return shown.rstrip("\n") or "[Nothing was printed. Use print().]"
 
 

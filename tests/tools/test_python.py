@@ -3,6 +3,7 @@ import pytest
 from ipw.agents._episode import Episode
 from ipw.errors import QueryTimeoutError
 from ipw.tools._adapt import as_tools
+from ipw.tools._context import ToolError
 from ipw.tools._python import _MODULES
 from tests.support.tools import agent_for, observe
 
@@ -24,7 +25,7 @@ def python():
         ("x = (", ["SyntaxError"]),
         ("while True: pass", ["TimeoutError"]),
         ("x = 'a' * 10**8", ["MemoryError"]),
-        ("while True: print('a' * 1000)", ["MemoryError"]),
+        ("while True: print('a' * 1000)", ["stopped after it had printed 1,000,000"]),
         ("import time; time.sleep(60); print('at once')", ["at once"]),
         (f"import {_MODULES.replace(' ', ', ')}; print('all there')", ["all there"]),
         ("import socket", ["ModuleNotFoundError"]),
@@ -37,6 +38,13 @@ def python():
 def test_what_code_gives(server, python, code, parts):
     seen = observe(agent_for(server, python), server, "python", code=code)
     assert all(part in seen for part in parts), seen
+
+
+def test_the_call_after_one_that_printed_too_much_works(python):
+    for _ in range(5):
+        with pytest.raises(ToolError, match="stopped after"):
+            python.call({"code": "print('a' * 1_000_000)"})
+        assert python.call({"code": "1 + 1"}) == "2"
 
 
 def test_nothing_is_kept_between_calls(server, python):
