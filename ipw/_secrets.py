@@ -1,11 +1,15 @@
 """Keep keys out of everything that is stored or shown."""
 
+import json
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|authorization)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
+# A JSON string, but for the name of a field such as ours.
+_JSON_STRING = re.compile(r'(?P<field>"[a-z_]+":)|"[^"\\]*(?:\\.[^"\\]*)*"')
 HIDDEN = "[hidden]"
 # Shorter values are placeholders such as "EMPTY", and hiding them would mangle ordinary text.
 _SHORTEST_KEY = 8
@@ -26,6 +30,14 @@ def scrub(text: str, keys: list[str]) -> str:
     for key in keys:
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, HIDDEN)
+    return text
+
+
+def scrubbed_json(value: Any, keys: list[str], default: Callable[[Any], str]) -> str:
+    """`value` as JSON without `keys`. A password such as 12345678 may also be part of a number, which must stay."""
+    text = json.dumps(value, default=default, separators=(",", ":"))
+    if found := [escaped for key in keys if (escaped := json.dumps(key)[1:-1]) in text]:
+        return _JSON_STRING.sub(lambda string: string["field"] or scrub(string[0], found), text)
     return text
 
 

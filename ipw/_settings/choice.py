@@ -5,6 +5,14 @@ from typing import Any
 
 from ipw._settings.field import setting
 
+# An outside agent sets these in its own code.
+FOR_BUILT_IN_AGENTS = ("tools", "instructions", "knowledge", "signature")
+
+
+def is_built_in(agent: Any) -> bool:
+    """Whether `agent` names one of ipw's own."""
+    return isinstance(agent, str) and agent in ("react", "simple")
+
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceSettings:

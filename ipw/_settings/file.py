@@ -10,6 +10,7 @@ import yaml
 
 from ipw._names import suggestion
 from ipw._settings import RunConfig
+from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import checked, checked_value, field_named
 from ipw.errors import UsageError
 
@@ -89,35 +90,49 @@ def _size(node: yaml.Node, known: dict[int, int]) -> int:
 def resolve_config(file: str | os.PathLike[str] | None, given: dict[str, Any], *, as_flags: bool = False) -> RunConfig:
     """Flags or keywords override the file, which overrides the defaults."""
     given = {field_named(RunConfig, key).name: value for key, value in given.items() if value is not None}
-    from_file = read_config(file, given.pop("agent", None)) if file else {}
-    return checked(RunConfig, from_file | given, as_flags=as_flags)
-
-
-def read_config(file: str | os.PathLike[str], agent: Any = None) -> dict[str, Any]:
-    """The checked settings in `file`. `agent` is one of its agents, or overrides its `agent`."""
-    return settings_in(read_yaml(file), agent, str(file))
+    return checked(RunConfig, settings_in(read_yaml(file), given, str(file)) if file else given, as_flags=as_flags)
 
 
 def every_agent_in(file: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The settings of each agent that `file` describes."""
     content = read_yaml(file)
-    return [settings_in(content, name and str(name), str(file)) for name in _section(content, "agents") or [None]]
+    picks = [{"agent": str(name)} for name in _section(content, "agents")]
+    return [settings_in(content, own, str(file)) for own in picks or [{}]]
 
 
-def settings_in(content: dict[Any, Any], agent: Any, file: str, besides: Iterable[str] = ()) -> dict[str, Any]:
-    """`read_config`, for a file that has been read. The keys in `besides` are the caller's."""
+def settings_in(content: dict[Any, Any], own: dict[str, Any], file: str, besides: Iterable[str] = ()) -> dict[str, Any]:
+    """A file's checked settings under `own`, which may pick one of its agents. Keys in `besides` are the caller's."""
+    if "grid" in content and "grid" not in besides:
+        raise UsageError(f"{file} has a grid, so it is a study. Run it with: ipw study {file}")
     shared = _settings(content, content, skip={"agents", *definitions(content), *besides})
     # Every agent is checked, so that a mistake shows before the day that it is picked.
-    agents = {str(name): _settings(own, content) for name, own in _section(content, "agents").items()}
-    agent = agent or shared.get("agent") or (next(iter(agents)) if len(agents) == 1 else None)
+    agents = {str(name): _settings(entry, content) for name, entry in _section(content, "agents").items()}
+    chooser = own if _names_an_agent(own) else shared
+    agent = chooser.get("agent") if _names_an_agent(chooser) or len(agents) != 1 else next(iter(agents))
     if isinstance(agent, str) and agent in agents:
-        return shared | {"agent": "react"} | agents[agent]
-    if agents and (agent is None or (isinstance(agent, str) and agent not in ("react", "simple") and ":" not in agent)):
+        picked = _layered(shared, {"agent": "react"} | agents[agent])
+        return _layered(picked, {name: value for name, value in own.items() if name != "agent"})
+    if agents and not _is_outside(chooser) and not is_built_in(agent):
         problem = f"has no agent {agent!r}" if agent else "has several agents; name one with --agent"
         raise UsageError(f"{file} {problem}. {suggestion(agent or '', agents)}")
     if isinstance(content.get("tools"), dict):
         shared["tools"] = tuple(content["tools"].values())
-    return shared | ({"agent": agent} if agent else {})
+    return _layered(shared, own)
+
+
+def _layered(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """An agent in `own` replaces the shared one. An outside agent inherits nothing that it could not use."""
+    dropped = ("agent", "agent_command", *(FOR_BUILT_IN_AGENTS if _is_outside(own) else ()))
+    return {name: value for name, value in shared.items() if not (_names_an_agent(own) and name in dropped)} | own
+
+
+def _names_an_agent(settings: dict[str, Any]) -> bool:
+    return settings.get("agent") is not None or settings.get("agent_command") is not None
+
+
+def _is_outside(settings: dict[str, Any]) -> bool:
+    agent = settings.get("agent")
+    return settings.get("agent_command") is not None or (":" in agent if isinstance(agent, str) else agent is not None)
 
 
 def definitions(content: dict[Any, Any]) -> dict[str, dict[Any, Any]]:

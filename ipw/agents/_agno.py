@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import logging
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -15,15 +16,17 @@ from agno.run.base import RunStatus
 from agno.tools import Function, FunctionCall
 
 from ipw.agents._reply import ToolCall
+from ipw.agents._result import AgentRunResult
 from ipw.errors import ModelError
 from ipw.tools._context import CURRENT
-from ipw.tools._tool import Tool
+from ipw.tools._tool import Tool, ToolError
 
 
 class Turns(Protocol):
     """What takes over from the model inside Agno's loop."""
 
     pending: list[ToolCall]
+    result: AgentRunResult | None
 
     def model_turn(self, request: dict[str, Any]) -> ModelResponse:
         """Make the call that Agno asks for, and leave its tool calls in `pending`."""
@@ -32,9 +35,29 @@ class Turns(Protocol):
         """Carry out one of them."""
 
 
-class _QuietAgent(Agent):
-    # AGNO_TELEMETRY=true would override the argument.
-    telemetry = property(lambda self: False, lambda self, value: None)
+@functools.cache
+def quiet(kind: type[Agent]) -> type[Agent]:
+    """The class with telemetry off for good. AGNO_TELEMETRY=true would override the argument."""
+    return type(kind.__name__, (kind,), {"telemetry": property(lambda self: False, lambda self, value: None)})
+
+
+def stand_in_for(model: Model) -> Any:
+    """A copy for Agno's loop to drive, which neither retries a call nor answers it from a cache."""
+    stand_in = copy.copy(model)
+    stand_in.retries, stand_in.cache_response = 0, False
+    return stand_in
+
+
+def through_hooks(function: Function | None, tool: Tool, arguments: dict[str, Any]) -> str:
+    """Call `tool` inside the agent's `tool_hooks`, which may change its arguments or answer in its place."""
+    if not (function and function.tool_hooks):
+        return tool.call(arguments)
+    hooked = Function(name=tool.name, entrypoint=lambda **given: tool.call(given), tool_hooks=function.tool_hooks)
+    hooked._agent, hooked._run_context = function._agent, function._run_context
+    ended = FunctionCall(function=hooked, arguments=dict(arguments)).execute()
+    if ended.status != "success":
+        raise ToolError(ended.error)
+    return str(ended.result)
 
 
 # Agno logs to stdout the errors that we raise or record.
@@ -53,11 +76,11 @@ def new_agent(model: Model, tools: list[Tool], options: dict[str, Any]) -> Agent
         )
         for tool in tools
     ]
-    return _QuietAgent(model=model, tools=functions, **{"resolve_in_context": False, **options})
+    return quiet(Agent)(model=model, tools=functions, **{"resolve_in_context": False, **options})
 
 
 def drive(make_agent: Callable[[Model], Agent], model: Model, messages: list[Message], turns: Turns) -> Any:
-    """Run the agent on `messages`, and return Agno's content. Errors are raised, which Agno does not do."""
+    """Run the agent on `messages`, and return the answer as Agno leaves it. Errors are raised, unlike in Agno."""
     raised: list[BaseException] = []
 
     def guarded(action: Callable[..., Any], *arguments: Any) -> Any:
@@ -78,14 +101,18 @@ def drive(make_agent: Callable[[Model], Agent], model: Model, messages: list[Mes
         function = Function(
             # Agno pauses the run at a tool with one of these names.
             name=f"{call.name}_" if call.name in ("ask_user", "get_user_input") else call.name,
-            entrypoint=lambda **_: guarded(turns.tool_turn, call, known),
-            tool_hooks=known.tool_hooks if known else None,
+            entrypoint=lambda: guarded(turns.tool_turn, call, known),
         )
-        function._agent, function._run_context = (known._agent, known._run_context) if known else (None, None)
-        arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        return FunctionCall(function=function, arguments=dict(arguments), call_id=call.id)
+        return FunctionCall(function=function, call_id=call.id)
 
-    stand_in: Any = copy.copy(model)
+    def response(*arguments: Any, **options: Any) -> ModelResponse:
+        whole = type(model).response(stand_in, *arguments, **options)
+        # Agno joins the text of all turns, and would hand that to `output_schema` and `post_hooks`.
+        whole.content = turns.result.content if turns.result else whole.content
+        return whole
+
+    stand_in = stand_in_for(model)
+    stand_in.response = response
     stand_in.invoke = lambda **request: guarded(turns.model_turn, request)
     stand_in.get_function_calls_to_run = calls_to_run
     output = None

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from agno.exceptions import ModelAuthenticationError
 from agno.models.base import Model
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.response import ModelResponse
 
 from ipw.agents._completion import complete, is_plain
@@ -20,7 +21,8 @@ from ipw.telemetry._spans import OpenSpan
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 300
-_FAILED = ("error", "abort", "content_filter")
+_FAILED = ("error", "abort", "content_filter", "failed")
+_OPENAI = (OpenAIChat, OpenAIResponses)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +41,19 @@ class Reply:
 
 
 def without_retries(model: Model) -> Model:
-    """A copy that tries each call once, so that a wait falls outside the span. Its copies share one client."""
-    model = copy.copy(model)
-    model.retries = 0
-    model.cache_response = False
-    if hasattr(model, "max_retries"):
-        model.max_retries = 0
-    if isinstance(model, OpenAIChat):
-        model.client = model.get_client().with_options(max_retries=0)
-    return model
+    """The model with a client that tries each call once, so that a wait falls outside the span."""
+    if not any(kind.__module__.startswith("agno.") for kind in type(model).__mro__ if kind is not Model):
+        # The user's own class, whose client we do not know.
+        return model
+    own: Any = copy.copy(model)
+    if hasattr(own, "max_retries"):
+        own.max_retries = 0
+    try:
+        if isinstance(own, _OPENAI):
+            own.client = own.get_client().with_options(max_retries=0)
+    except ModelAuthenticationError as error:
+        raise model_error(error, model) from error
+    return own
 
 
 def call_model(
@@ -85,21 +91,21 @@ def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, 
             raise model_error(error, model) from error
         finally:
             span.results |= usage_of(body)
-        if not isinstance(model, OpenAIChat):
+        if not (isinstance(model, _OPENAI) and "usage" in body):
             span.results |= _agno_usage(model, response)
         finish = body.get("finish_reason")
         span.results["finish_reason"] = finish
         episode.calls.append(span.results)
         if finish in _FAILED:
             raise ModelError(f"The model server ended its reply with finish_reason {finish!r}.")
-        if stream and isinstance(model, OpenAIChat) and not (finish or body.get("usage")):
+        if stream and isinstance(model, _OPENAI) and not (finish or body.get("usage")):
             raise ModelError("The model server's stream ended before its reply did.", unreachable=True)
     thinking, text = split_thinking(str(response.content or ""))
     return Reply(
         text=text,
         thinking="\n".join(filter(None, [str(response.reasoning_content or "").strip(), thinking])),
         calls=tool_calls(response.tool_calls or []),
-        truncated=finish in ("length", "max_tokens") or body.get("status") == "incomplete",
+        truncated=finish in ("length", "max_tokens", "incomplete"),
         usage=span.results,
         seconds=span.seconds,
         span_id=span.id,
@@ -118,23 +124,37 @@ def _respond(
         return complete(model, request, extra, body)
 
     def noting(parse: Callable[..., Any]) -> Callable[..., Any]:
-        def note(raw: Any, *arguments: Any, **options: Any) -> Any:
-            for key in ("usage", "timings", "status"):
-                if value := getattr(raw, key, None):
-                    body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
-            choice = (getattr(raw, "choices", None) or [raw])[0]
-            reasons = (getattr(choice, key, None) for key in ("finish_reason", "stop_reason", "done_reason"))
-            body["finish_reason"] = next((r for r in reasons if isinstance(r, str)), body.get("finish_reason"))
-            return parse(raw, *arguments, **options)
+        def note(*arguments: Any, **options: Any) -> Any:
+            _note([*arguments, *options.values()][0], body)
+            return parse(*arguments, **options)
 
         return note
 
     own: Any = copy.copy(model)
     own._parse_provider_response = noting(own._parse_provider_response)
     own._parse_provider_response_delta = noting(own._parse_provider_response_delta)
-    if isinstance(own, OpenAIChat):
-        own.request_params = extra | (own.request_params or {})
-    return _streamed(own, request, episode, span.results) if stream else own.invoke(**request)
+    if isinstance(own, _OPENAI):
+        # The Responses API has no seed and no stop.
+        taken = {name: value for name, value in extra.items() if name == "timeout" or isinstance(own, OpenAIChat)}
+        own.request_params = taken | (own.request_params or {})
+    before = vars(own).copy()
+    try:
+        return _streamed(own, request, episode, span.results) if stream else own.invoke(**request)
+    finally:
+        # What the model keeps from call to call, such as its client and that client's connections.
+        vars(model).update({name: value for name, value in vars(own).items() if before.get(name) is not value})
+
+
+def _note(raw: Any, body: dict[str, Any]) -> None:
+    """Read a provider's reply, or a piece of its stream."""
+    if getattr(raw, "type", None) in ("response.completed", "response.incomplete", "response.failed"):
+        raw = raw.response
+    for key in ("usage", "timings"):
+        if value := getattr(raw, key, None):
+            body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
+    choice = (getattr(raw, "choices", None) or [raw])[0]
+    reasons = (getattr(choice, key, None) for key in ("finish_reason", "stop_reason", "done_reason", "status"))
+    body["finish_reason"] = next((r for r in reasons if isinstance(r, str)), body.get("finish_reason"))
 
 
 def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: dict[str, Any]) -> ModelResponse:

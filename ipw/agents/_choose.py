@@ -9,16 +9,18 @@ from agno.agent import Agent
 
 from ipw._names import name_of, resolve
 from ipw._settings import RunConfig
+from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
+from ipw._settings.field import field_named, flags_of
 from ipw.agents import _BUILT_IN
 from ipw.agents._episode import Solver
 from ipw.agents._outside import agno_agent, function
 from ipw.agents._outside.borrowed import BorrowedReact
 from ipw.agents._outside.command import CommandAgent
 from ipw.agents._outside.command_line import read_command
-from ipw.agents._outside.own_model import connection_of
 from ipw.agents.react import React
 from ipw.errors import UsageError
 from ipw.models._connect import Connection
+from ipw.models._own import connection_of
 from ipw.tools._tool import Tool
 
 Maker = Callable[[RunConfig, Connection, list[Tool]], Solver]
@@ -35,7 +37,7 @@ def agent_name(config: RunConfig) -> str:
 
 def maker_for(config: RunConfig) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
-    if config.agent_command is None and _is_built_in(config.agent):
+    if config.agent_command is None and is_built_in(config.agent):
         return resolve("agent", config.agent, _BUILT_IN)
     make: Callable[[RunConfig, Connection], Solver]
     if config.agent_command is not None:
@@ -56,7 +58,7 @@ def maker_for(config: RunConfig) -> Maker:
 
 def own_connection(config: RunConfig) -> Connection | None:
     """The model of an agent that brings its own, or None where the run's settings choose the model."""
-    if config.agent_command is not None or _is_built_in(config.agent):
+    if config.agent_command is not None or is_built_in(config.agent):
         return None
     if isinstance(own := _own_agent(config), Agent):
         return connection_of(own.model, config) if own.model else None
@@ -66,21 +68,13 @@ def own_connection(config: RunConfig) -> Connection | None:
     return None if function.takes_model(own) else function.unseen_connection(config)
 
 
-def _is_built_in(agent: Any) -> bool:
-    return isinstance(agent, str) and agent in _BUILT_IN
-
-
 def _own_agent(config: RunConfig) -> Any:
     return resolve("agent", config.agent, _BUILT_IN) if isinstance(config.agent, str) else config.agent
 
 
 def _refuse_unused_settings(config: RunConfig) -> None:
     """The run would record a setting that had no effect."""
-    given = {
-        "--tool": [tool for tool in config.tools or () if tool != "none"],
-        "--instructions": config.instructions,
-        "--knowledge": config.knowledge,
-        "--signature": config.signature,
-    }
-    for flag in filter(given.get, given):
-        raise UsageError(f"{flag} is for the built-in agents. Leave it out, and set it in your agent's own code.")
+    for name in FOR_BUILT_IN_AGENTS:
+        if getattr(config, name) not in (None, "", (), ("none",)):
+            flag = flags_of(field_named(RunConfig, name))[0]
+            raise UsageError(f"{flag} is for the built-in agents. Leave it out, and set it in your agent's own code.")

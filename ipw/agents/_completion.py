@@ -10,12 +10,13 @@ from agno.models.openai import OpenAIChat
 from agno.models.response import ModelResponse
 
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
+_AGNOS_OWN = (OpenAIChat.invoke, OpenAIChat._parse_provider_response)
 
 
 def is_plain(model: Any) -> bool:
-    """Whether the model's class leaves OpenAI's request and reply as they are."""
-    kind = type(model)
-    return kind.invoke is OpenAIChat.invoke and kind._parse_provider_response is OpenAIChat._parse_provider_response
+    """Whether the model leaves OpenAI's request and reply as they are: no subclass or patch changes them."""
+    methods = (model.invoke, model._parse_provider_response)
+    return tuple(getattr(method, "__func__", None) for method in methods) == _AGNOS_OWN
 
 
 def complete(model: Any, request: dict[str, Any], extra: dict[str, Any], seen: dict[str, Any]) -> ModelResponse:

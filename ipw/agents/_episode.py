@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ipw.agents._result import AgentRunResult, Step
+from ipw.agents._verbose import print_step
 from ipw.errors import QueryTimeoutError
 from ipw.telemetry._clock import now
 from ipw.telemetry._spans import OpenSpan, total_tokens
@@ -26,7 +27,8 @@ class Episode(QueryContext):
 
     recorder: EventRecorder = field(default_factory=EventRecorder)
     seed: int | None = None
-    on_step: list[Callable[[Step], object]] = field(default_factory=list)
+    verbose: bool = False
+    on_step: Callable[[Step], object] | None = None
     on_token: Callable[[str], object] | None = None
     steps: list[Step] = field(default_factory=list)
     # What each model call's end event holds.
@@ -43,8 +45,10 @@ class Episode(QueryContext):
         """Append to the trajectory."""
         self.raise_if_stopped()
         self.steps.append(step)
-        for tell in self.on_step:
-            tell(step)
+        if self.verbose:
+            print_step(step, self.label)
+        if self.on_step:
+            self.on_step(step)
 
     def raise_if_stopped(self) -> None:
         """Unwind a query that is over."""

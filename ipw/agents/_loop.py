@@ -13,6 +13,7 @@ from ipw._names import suggestion
 from ipw._secrets import environment_keys, scrub
 from ipw._settings.agent import AgentSettings
 from ipw.agents import _text
+from ipw.agents._agno import through_hooks
 from ipw.agents._call import Reply, call_model
 from ipw.agents._episode import Episode
 from ipw.agents._failure import refuses_tools
@@ -93,7 +94,7 @@ class Loop:
         """Run a tool. Whatever goes wrong is an observation for the model."""
         with self.episode.span("tool", tool=call.name) as span:
             try:
-                observation = self._tool_for(call, function).call(_as_object(call))
+                observation = self._observe(call, function)
             except (Exception, SystemExit) as error:
                 self.episode.raise_if_stopped()
                 cause = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
@@ -135,7 +136,9 @@ class Loop:
 
     def _reason_to_stop(self) -> StopReason | None:
         window = self._turns[-self.settings.cycle_window :] if self.settings.cycle_window else []
-        if window and window.count(window[-1]) >= min(_REPEATS_IN_A_CYCLE, max(2, self.settings.cycle_window)):
+        repeats = min(_REPEATS_IN_A_CYCLE, max(2, self.settings.cycle_window))
+        # A turn is empty where Agno's tool_call_limit ran none of its calls.
+        if window and window[-1] and window.count(window[-1]) >= repeats:
             return "cycle"
         return "max_iterations" if len(self._turns) >= self.settings.max_iterations else None
 
@@ -145,12 +148,13 @@ class Loop:
         if before and _SMALLEST_CONTEXT_TOKENS <= reply.usage.get("input_tokens", 0) <= before:
             self.episode.flags.add("prompt_truncated")
 
-    def _tool_for(self, call: ToolCall, function: Function | None) -> Tool:
+    def _observe(self, call: ToolCall, function: Function | None) -> str:
         if call.name in self.tools:
-            return self.tools[call.name]
+            return through_hooks(function, self.tools[call.name], _as_object(call))
         if function is None:
             raise ToolError(f"there is no tool {call.name!r}. {suggestion(call.name, self.tools)}")
-        return from_agno(function)
+        # One that Agno added, for a keyword such as search_knowledge.
+        return from_agno(function).call(_as_object(call))
 
 
 def _as_object(call: ToolCall) -> dict[str, Any]:

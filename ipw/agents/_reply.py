@@ -3,7 +3,7 @@
 import json
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _THINKING = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
@@ -21,11 +21,14 @@ class ToolCall:
     id: str
     name: str
     arguments: dict[str, Any] | str
+    # What a provider wants sent back, such as the Responses API's call_id or Gemini's thought signature.
+    extra: dict[str, Any] = field(default_factory=dict)
 
     def for_history(self) -> dict[str, Any]:
         """The call as it is sent back. Servers refuse a history that holds broken JSON."""
         arguments = json.dumps(self.arguments if isinstance(self.arguments, dict) else {})
-        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+        function = {"name": self.name, "arguments": arguments}
+        return {"id": self.id, "type": "function", "function": function, **self.extra}
 
 
 def new_call_id() -> str:
@@ -41,8 +44,12 @@ def tool_calls(raw_calls: list[dict[str, Any]]) -> list[ToolCall]:
         given_id = raw.get("id")
         call_id = given_id if given_id and isinstance(given_id, str) and given_id not in calls else new_call_id()
         name = str(function.get("name") or "unnamed")
-        calls[call_id] = ToolCall(call_id, name, _arguments(function.get("arguments")))
+        calls[call_id] = ToolCall(call_id, name, _arguments(function.get("arguments")), _extra(raw))
     return list(calls.values())
+
+
+def _extra(raw: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in raw.items() if value and key not in ("id", "index", "type", "function")}
 
 
 def _arguments(given: Any) -> dict[str, Any] | str:
@@ -66,6 +73,7 @@ def joined_calls(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
             calls.append(call)
         function = piece.get("function") or {}
         arguments = function.get("arguments") or ""
+        call |= _extra(piece)
         call["id"] = call["id"] or piece.get("id")
         call["function"]["name"] = call["function"]["name"] or function.get("name")
         call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -3,15 +3,17 @@
 import asyncio
 import dataclasses
 import inspect
+import json
 import os
 import queue
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self
 
+import pydantic
+
 try:
     from agno.agent import Agent
-    from agno.exceptions import ModelAuthenticationError
     from agno.models.base import Model
     from agno.models.message import Message
 except ImportError as error:
@@ -20,16 +22,15 @@ except ImportError as error:
 from ipw._names import suggestion
 from ipw._settings import RunConfig
 from ipw._settings.agent import AgentSettings
+from ipw._settings.choice import is_built_in
 from ipw._settings.field import checked
-from ipw._settings.file import read_config
+from ipw._settings.file import resolve_config
 from ipw.agents._agno import drive, new_agent
 from ipw.agents._call import without_retries
 from ipw.agents._episode import Episode
-from ipw.agents._failure import model_error
 from ipw.agents._loop import Loop, tools_not_supported
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._signature import Signature
-from ipw.agents._verbose import print_step
 from ipw.errors import UsageError
 from ipw.models._connect import Connection, connect
 from ipw.models._server import denies_tools
@@ -110,9 +111,9 @@ class React:
     @classmethod
     def from_config(cls, file: str | os.PathLike[str], name: str | None = None, **overrides: Any) -> Self:
         """The agent of a YAML file; `name` picks one of several. Keywords override the file."""
-        config = checked(RunConfig, read_config(file, name))
-        if config.agent not in ("react", "simple"):
-            raise UsageError(f"{file} describes the agent {config.agent!r}; from_config builds react and simple.")
+        config = resolve_config(file, {"agent": name})
+        if config.agent_command or not is_built_in(config.agent):
+            raise UsageError(f"{file} describes an agent of your own; from_config builds react and simple.")
         model = {key: getattr(config, key) for key in ("model", "base_url", "temperature", "max_tokens")}
         if isinstance(overrides.get("model"), Model):
             model = {}
@@ -147,7 +148,7 @@ class React:
     ) -> Iterator[str | Step | AgentRunResult]:
         """Yield text as the model writes it and each `Step` as it ends, then the `AgentRunResult`."""
         items: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        episode = self._new_episode(on_token=items.put, on_step=[items.put])
+        episode = self._new_episode(on_token=items.put, on_step=items.put)
 
         def work() -> None:
             try:
@@ -210,8 +211,7 @@ class React:
         return {"instructions": self.instructions, "tool_protocol": self._protocol, "tools": tools}
 
     def _answer(self, messages: list[Message], episode: Episode, *, warming_up: bool = False) -> AgentRunResult:
-        if self._settings.verbose and not warming_up:
-            episode.on_step.append(lambda step: print_step(step, episode.label))
+        episode.verbose |= self._settings.verbose and not warming_up
         tools, provider = self._tools, self._ready()
         # Agno would send a caller's system message beside its own, which some templates refuse.
         extra = [message.get_content_string() for message in messages if message.role == "system"]
@@ -226,17 +226,13 @@ class React:
         )
         if loop.protocol == "text":
             self._protocol = "text"
-        result = loop.result or AgentRunResult(str(content or ""), reply=str(content or ""))
+        result = _with_content(loop.result or AgentRunResult(""), content)
         return self._signature.read(result, episode.steps) if self._signature and not warming_up else result
 
     def _ready(self) -> Model:
         """The model to call. The first query with tools also settles the protocol."""
         with self._lock:
-            if self._provider is None:
-                try:
-                    self._provider = without_retries(self.model)
-                except ModelAuthenticationError as error:
-                    raise model_error(error, self.model) from error
+            self._provider = self._provider or without_retries(self.model)
             if self._tools and self._protocol is None:
                 wanted = self._settings.tool_protocol
                 as_text = wanted == "text" or denies_tools(self._provider)
@@ -244,6 +240,14 @@ class React:
                     raise tools_not_supported(self.model, "The server says that its chat template has no tools.")
                 self._protocol = "text" if as_text else "native"
             return self._provider
+
+
+def _with_content(result: AgentRunResult, content: Any) -> AgentRunResult:
+    """The result as Agno's `output_schema` and `post_hooks` leave it."""
+    if isinstance(content, pydantic.BaseModel):
+        return dataclasses.replace(result, content=content.model_dump_json(), outputs=dict(content))
+    text = json.dumps(content) if isinstance(content, dict) else str(content or "")
+    return result if text == result.content else dataclasses.replace(result, content=text, reply=text)
 
 
 def _close(tools: Iterable[Tool]) -> None:

@@ -21,7 +21,9 @@ from ipw.models._server import served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
 
 _OPENAI_NAME = re.compile(r"(gpt-|chatgpt-|ft:|o\d)")
-_DEFAULT_MAX_TOKENS = 4096
+DEFAULT_MAX_TOKENS = 4096
+# The names that APIs, and their Agno classes, have for the cap on a reply.
+CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The demonstration model rambles until it is stopped.
 _DEMONSTRATION_MAX_TOKENS = 256
 
@@ -62,15 +64,15 @@ def connect(
         max_tokens = max_tokens or (_DEMONSTRATION_MAX_TOKENS if spec == "local" else None)
     else:
         connection = _elsewhere(spec, base_url)
-    max_tokens = max_tokens or _DEFAULT_MAX_TOKENS
-    _set_sampling(connection.model, temperature, max_tokens)
+    max_tokens = max_tokens or DEFAULT_MAX_TOKENS
+    set_sampling(connection.model, temperature, max_tokens)
     return dataclasses.replace(connection, temperature=temperature, max_tokens=max_tokens)
 
 
 def check_spec(spec: str, base_url: str | None) -> None:
     """Raise what `connect` would, as far as that can be told without a server or a download."""
     if base_url:
-        _api_address(base_url)
+        api_address(base_url)
     elif not is_embedded(spec, base_url):
         _elsewhere(spec, None)
     elif spec != "local" and not spec.startswith("hf:"):
@@ -134,7 +136,7 @@ def _elsewhere(spec: str, base_url: str | None) -> Connection:
 
 
 def _server(name: str, base_url: str) -> Connection:
-    address = _api_address(base_url)
+    address = api_address(base_url)
     if urlsplit(address).hostname == "api.openai.com":
         return _openai(name, address)
     # Given None, the client would fall back on OPENAI_API_KEY.
@@ -191,7 +193,7 @@ def _ollama_address() -> str:
     return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
 
 
-def _api_address(base_url: str) -> str:
+def api_address(base_url: str) -> str:
     """The address as people paste it, with or without a scheme or /v1, made into the API's root."""
     try:
         parts = urlsplit(base_url.strip() if "://" in base_url else f"http://{base_url.strip()}")
@@ -206,12 +208,16 @@ def _api_address(base_url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{path}"
 
 
-def _set_sampling(model: Any, temperature: float | None, max_tokens: int) -> None:
+def set_sampling(model: Any, temperature: float | None, max_tokens: int | None) -> None:
+    """Give the model those of the two that are not None. A cap that it has already is the one replaced."""
     if temperature is not None:
         model.temperature = temperature
+    if max_tokens is None:
+        return
     # OpenAI's reasoning models refuse max_tokens, and Ollama ignores max_completion_tokens.
-    names = ["max_completion_tokens"] if type(model) is OpenAIChat else ["max_tokens", "max_output_tokens"]
-    cap = next((name for name in names if hasattr(model, name)), None)
+    names = ["max_completion_tokens"] if type(model) is OpenAIChat else CAPS
+    in_use = [name for name in CAPS if getattr(model, name, None)]
+    cap = next((name for name in (*in_use, *names) if hasattr(model, name)), None)
     if cap is None:
         raise UsageError(f"Cannot cap the tokens of a {type(model).__name__}. Reach it with --base-url.")
     setattr(model, cap, max_tokens)

@@ -28,6 +28,7 @@ class Attempt:
         self.episode = Episode(
             label=f"query {question.id}",
             timeout_seconds=config.query_timeout,
+            verbose=config.verbose,
             seed=None if config.seed is None else int(_digest(config.seed, repeat)[:7], 16),
         )
         if question.attachment:

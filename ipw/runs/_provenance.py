@@ -1,8 +1,10 @@
 """What run.json says of a run: its settings, software and hardware."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
+import pkgutil
 import platform
 import re
 from datetime import UTC, datetime
@@ -13,12 +15,14 @@ import psutil
 
 import ipw
 from ipw._names import name_of
-from ipw._secrets import environment_keys, masked, scrub
+from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents._choose import agent_name
 from ipw.models._server import describe
 from ipw.runs._setup import Setup
 
+# Starts the stored name of an object that cannot be imported again.
+OBJECT = "[object "
 _PACKAGES = (
     "agno",
     "openai",
@@ -67,7 +71,16 @@ def settings_of(config: RunConfig) -> dict[str, Any]:
 
 def stored(value: Any) -> Any:
     """`value` as a run folder holds it: objects by name, and keys hidden."""
-    return json.loads(scrub(json.dumps(masked(value), default=name_of), environment_keys()))
+    return json.loads(scrubbed_json(masked(value), environment_keys(), _object_name))
+
+
+def _object_name(value: Any) -> str:
+    """An instance has only its class's name, from which a resumed run would build something else."""
+    name = name_of(value)
+    with contextlib.suppress(ImportError, AttributeError, ValueError):
+        if not name.startswith("__main__:") and pkgutil.resolve_name(name) is value:
+            return name
+    return f"{OBJECT}{name}]"
 
 
 def hardware() -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ipw._settings.file import every_agent_in
 from ipw.analysis._results import Results
 from ipw.errors import UsageError
 from ipw.runs._past import past_of
-from ipw.runs._provenance import record_of, stored
+from ipw.runs._provenance import OBJECT, record_of, stored
 from ipw.runs._run import Outcome, record_and_report, report
 from ipw.runs._runner import OnProgress
 from ipw.runs._scoring import open_scorer, score_folder
@@ -79,13 +79,17 @@ def _finish(folder: RunFolder, config: RunConfig) -> Outcome:
 
 def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.PathLike[str] | None) -> RunConfig:
     given = {field_named(RunConfig, key).name: value for key, value in settings.items() if value is not None}
-    hidden = [name for name, value in recorded.items() if HIDDEN in str(value) and name not in given]
+    lost = {name: str(value) for name, value in recorded.items() if name not in given}
+    hidden = [name for name, text in lost.items() if HIDDEN in text or OBJECT in text]
     if hidden and file:
         # Of a file's several agents, the one that was run is the one whose settings match.
         found = [own for own in every_agent_in(file) if all(stored(own.get(n)) == recorded[n] for n in hidden)]
         given |= {name: found[0][name] for name in hidden if found}
     for name in set(hidden) - given.keys():
-        raise UsageError(f"The setting {name} held a key, which was not stored. Give it again with --config FILE.")
+        raise UsageError(
+            f"The setting {name} held {'a key' if HIDDEN in lost[name] else 'a Python object'}, which was not stored.\n"
+            f"Give it again with --config FILE, or in Python with ipw.resume(folder, {name}=...)."
+        )
     config = checked(RunConfig, recorded | given)
     defaults = {field.name: field.default for field in dataclasses.fields(RunConfig)}
     for name in given.keys() - _MAY_CHANGE:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ipw._secrets import environment_keys, scrub
+from ipw._secrets import environment_keys, scrubbed_json
 from ipw.errors import UsageError
 
 
@@ -14,7 +14,7 @@ class Appender:
     """Adds lines, each with one write. A line that an earlier process left torn is cut off first."""
 
     def __init__(self, path: Path) -> None:
-        self._keys = [json.dumps(key)[1:-1] for key in environment_keys()]
+        self._keys = environment_keys()
         self._file = path.open("a+b", buffering=0)
         end = size = self._file.seek(0, os.SEEK_END)
         while end:
@@ -27,7 +27,7 @@ class Appender:
 
     def add(self, entry: dict[str, Any]) -> None:
         """Append one line."""
-        rest = scrub(json.dumps(entry, default=str, separators=(",", ":")), self._keys).encode() + b"\n"
+        rest = scrubbed_json(entry, self._keys, str).encode() + b"\n"
         while rest:
             rest = rest[self._file.write(rest) :]
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import copy
 import dataclasses
-import functools
 import inspect
 import uuid
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from typing import Any
 import pydantic
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
-from agno.exceptions import ModelAuthenticationError, RunCancelledException
+from agno.exceptions import RunCancelledException
 from agno.models.base import Model
 from agno.models.response import ModelResponse
 from agno.run.base import RunStatus
@@ -22,12 +21,12 @@ from agno.tools import Function, FunctionCall, Toolkit
 
 from ipw._secrets import environment_keys, scrub
 from ipw._settings import RunConfig
+from ipw.agents._agno import quiet, stand_in_for
 from ipw.agents._call import call_model, without_retries
 from ipw.agents._episode import Episode
-from ipw.agents._outside.own_model import warm_up
+from ipw.agents._outside.borrowed import warm_up
 from ipw.agents._result import AgentRunResult, Step, StopReason
-from ipw.agents._verbose import print_step
-from ipw.errors import IpwError, UsageError
+from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models._connect import Connection
 from ipw.tools._async import wait_for
 
@@ -59,12 +58,10 @@ class AgnoAgent:
         self._agent, self._config = agent, config
         try:
             self._model = without_retries(connection.model)
-        except ModelAuthenticationError as error:
+        except ModelError as error:
             raise UsageError(f"The agent's model has no key: {error}") from error
 
     def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
-        if self._config.verbose:
-            episode.on_step.append(lambda step: print_step(step, episode.label))
         turns = _Turns(self._model, self._config, episode)
         agent, output = _fresh_copy(self._agent, turns.stand_in()), None
         if episode.attachment:
@@ -106,7 +103,7 @@ class _Turns:
 
     def stand_in(self) -> Model:
         """A copy of the model that reports here."""
-        model: Any = copy.copy(self._model)
+        model = stand_in_for(self._model)
         run, arun = model.run_function_call, model.arun_function_call
 
         async def ainvoke(**request: Any) -> ModelResponse:
@@ -182,14 +179,8 @@ def _fresh_copy(agent: Agent, model: Model) -> Any:
         if getattr(manager, "db", None):
             manager.db = db or InMemoryDb()
     fresh: Any = agent.deep_copy(update={"model": model, "db": db, "session_id": str(uuid.uuid4()), **managers})
-    fresh.__class__ = _quiet(fresh.__class__)
+    fresh.__class__ = quiet(fresh.__class__)
     return fresh
-
-
-@functools.cache
-def _quiet(kind: type) -> type:
-    # AGNO_TELEMETRY=true would override the attribute.
-    return type(kind.__name__, (kind,), {"telemetry": property(lambda self: False, lambda self, value: None)})
 
 
 def _needs_a_loop(agent: Agent) -> bool:

@@ -1,14 +1,21 @@
-"""A `React` that the user built, and so keeps open."""
+"""`React` in the service of outside agents: one that the user built, and the warm-up call of the others."""
 
 import copy
 import dataclasses
 from typing import Any
+
+from agno.models.base import Model
 
 from ipw._settings import RunConfig
 from ipw.agents._episode import Episode
 from ipw.agents._result import AgentRunResult
 from ipw.agents.react import React
 from ipw.models._connect import Connection
+
+
+def warm_up(model: Model, config: RunConfig) -> None:
+    """Send the fixed prompt, which loads the model and shows a dead server or a wrong key."""
+    React(model, max_retries=config.max_retries)._warm_up()
 
 
 class BorrowedReact:

@@ -5,8 +5,8 @@ from typing import Any
 from ipw._secrets import environment_keys, scrub
 from ipw._settings import RunConfig
 from ipw.agents._episode import Episode
+from ipw.agents._outside.borrowed import warm_up
 from ipw.agents._outside.command_line import Command, environment_for
-from ipw.agents._outside.own_model import warm_up
 from ipw.agents._outside.programs import Programs
 from ipw.agents._outside.visit import Visit
 from ipw.agents._result import AgentRunResult
@@ -27,7 +27,7 @@ class CommandAgent:
         self._programs = Programs()
 
     def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
-        visit = Visit(episode, verbose=self._config.verbose)
+        visit = Visit(episode)
         with self._proxy.admitting(visit) as key:
             own = {"OPENAI_API_KEY": key} | ({"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {})
             ended = self._programs.run(self._command.arguments, self._environment | own, prompt, episode)

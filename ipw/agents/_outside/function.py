@@ -13,7 +13,7 @@ from ipw._names import name_of
 from ipw._secrets import environment_keys, scrub
 from ipw._settings import RunConfig
 from ipw.agents._episode import Episode
-from ipw.agents._outside.own_model import warm_up
+from ipw.agents._outside.borrowed import warm_up
 from ipw.agents._outside.visit import Visit
 from ipw.agents._result import AgentRunResult
 from ipw.errors import UsageError
@@ -82,7 +82,7 @@ class FunctionAgent:
             _log.info("This agent's model calls and tokens are not recorded. To record them, %s.", _TAKE_THEM)
 
     def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
-        visit, proxy = Visit(episode, verbose=self._config.verbose), self._proxy
+        visit, proxy = Visit(episode), self._proxy
         try:
             with proxy.admitting(visit) if proxy else contextlib.nullcontext("") as key:
                 offered = {"base_url": proxy and proxy.url, "api_key": key, "attachment": episode.attachment}

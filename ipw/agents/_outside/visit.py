@@ -7,7 +7,6 @@ from ipw.agents._episode import Episode
 from ipw.agents._outside.wire import Reading, tool_results
 from ipw.agents._reply import split_thinking
 from ipw.agents._result import AgentRunResult, Step
-from ipw.agents._verbose import print_step
 from ipw.errors import IpwError, ModelError
 from ipw.telemetry._spans import OpenSpan
 
@@ -17,7 +16,7 @@ _KEPT_OBSERVATION_CHARACTERS = 20_000
 class Visit:
     """The proxy tells it of each call; the agent's thread asks it for the outcome."""
 
-    def __init__(self, episode: Episode, *, verbose: bool) -> None:
+    def __init__(self, episode: Episode) -> None:
         self.episode = episode
         self.calls_made = 0
         # Why the last call could not reach the server, if it could not.
@@ -25,8 +24,6 @@ class Visit:
         self._truncated = False
         # A tool call's id -> the place of its step, until a later request brings its result.
         self._awaited: dict[str, int] = {}
-        if verbose:
-            episode.on_step.append(lambda step: print_step(step, episode.label))
 
     def note_request(self, request: dict[str, Any]) -> None:
         """Count the call, and give earlier steps the tool results that it carries."""

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipw.agents._reply import ToolCall, joined_calls, tool_calls, usage_of
-from ipw.models._connect import Connection
+from ipw.models._connect import CAPS, Connection
 
-_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -16,10 +15,10 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 def for_the_run(asked: dict[str, Any], connection: Connection, *, chat: bool, seed: int | None) -> dict[str, Any]:
     """The request with the run's model, temperature and cap, so that what the run records of them is true."""
-    sent = {name: value for name, value in asked.items() if name not in _CAPS} | {"model": connection.model.id}
+    sent = {name: value for name, value in asked.items() if name not in CAPS} | {"model": connection.model.id}
     if connection.temperature is not None:
         sent["temperature"] = connection.temperature
-    caps = [cap for cap in (connection.max_tokens, *map(asked.get, _CAPS)) if isinstance(cap, int) and cap > 0]
+    caps = [cap for cap in (connection.max_tokens, *map(asked.get, CAPS)) if isinstance(cap, int) and cap > 0]
     if caps:
         name = "max_completion_tokens" if getattr(connection.model, "max_completion_tokens", None) else "max_tokens"
         sent[name if chat else "max_output_tokens"] = min(caps)

@@ -77,8 +77,8 @@ def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Pl
     for chosen in itertools.product(*axes.values()):
         own = {name: value for _, settings in chosen for name, value in settings.items()}
         server = own.pop("server", None) or read_server(content.get("server"), place_of(content, "server"))
-        shared = settings_in(content, own.pop("agent", None), str(file), besides={"grid", "server"})
-        cell = Cell(dict(zip(axes, (label for label, _ in chosen), strict=True)), shared | own, server)
+        settings = settings_in(content, own, str(file), besides={"grid", "server"})
+        cell = Cell(dict(zip(axes, (label for label, _ in chosen), strict=True)), settings, server)
         if cells.setdefault(cell.label, cell) is not cell:
             raise UsageError(f"{file} has the cell {cell.label} twice. Remove one, or give each a name.")
     first = next(iter(cells.values())).config

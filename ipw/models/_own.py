@@ -1,4 +1,4 @@
-"""The model of an outside agent: what the run records of it, and its first call."""
+"""The Agno model that a user's agent brings, and what the run records of it."""
 
 import copy
 import os
@@ -7,23 +7,15 @@ from typing import Any
 from agno.models.base import Model
 
 from ipw._settings import RunConfig
-from ipw.agents.react import React
 from ipw.errors import UsageError
-from ipw.models._connect import _DEFAULT_MAX_TOKENS, Connection, _api_address, _set_sampling, is_loopback
-
-_CAPS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
-
-
-def warm_up(model: Model, config: RunConfig) -> None:
-    """Send the fixed prompt, which loads the model and shows a dead server or a wrong key."""
-    React(model, max_retries=config.max_retries)._warm_up()
+from ipw.models._connect import CAPS, DEFAULT_MAX_TOKENS, Connection, api_address, is_loopback, set_sampling
 
 
 def connection_of(model: Model, config: RunConfig) -> Connection:
     """A copy of the agent's own model. --temperature and --max-tokens override its own values."""
     address = _address_of(model)
     named_another = config.model != "local" and model.id not in (config.model, config.model.partition(":")[2])
-    if named_another or (config.base_url and _api_address(config.base_url) != (address and _api_address(address))):
+    if named_another or (config.base_url and api_address(config.base_url) != (address and api_address(address))):
         raise UsageError(
             f"This agent has a model of its own, {model.id}. Leave out --model and --base-url, "
             "or build the agent without a model."
@@ -32,17 +24,14 @@ def connection_of(model: Model, config: RunConfig) -> Connection:
     if _is_ollama(own):
         given = {"temperature": config.temperature, "num_predict": config.max_tokens}
         options = {name: value for name, value in given.items() if value is not None}
-        own.options = {"num_predict": _DEFAULT_MAX_TOKENS} | (own.options or {}) | options
+        own.options = {"num_predict": DEFAULT_MAX_TOKENS} | (own.options or {}) | options
         temperature, max_tokens = own.options.get("temperature"), own.options["num_predict"]
     else:
-        cap = next((name for name in _CAPS if getattr(own, name, None)), None)
-        max_tokens = config.max_tokens or (getattr(own, cap) if cap else _DEFAULT_MAX_TOKENS)
+        caps = [getattr(own, name) for name in CAPS if hasattr(own, name)]
+        # A class of the user's own may have no cap to set.
+        max_tokens = config.max_tokens or next(filter(None, caps), DEFAULT_MAX_TOKENS if caps else None)
         temperature = getattr(own, "temperature", None) if config.temperature is None else config.temperature
-        if cap:
-            setattr(own, cap, max_tokens)
-            own.temperature = temperature
-        else:
-            _set_sampling(own, temperature, max_tokens)
+        set_sampling(own, temperature, max_tokens)
     local = address and is_loopback(address if "://" in address else f"http://{address}")
     return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature)
 
