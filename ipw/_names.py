@@ -10,12 +10,12 @@ from typing import Any
 from ipw.errors import UsageError
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else all of them."""
+def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known name, failing that `otherwise`, or all of them."""
     known = list(known)
     if nearest := difflib.get_close_matches(name.lower(), known, n=1):
         return f"Did you mean {nearest[0]!r}?"
-    return f"Choose from: {', '.join(known) or '(none)'}."
+    return otherwise or f"Choose from: {', '.join(known) or '(none)'}."
 
 
 def resolve(kind: str, name: str, table: Mapping[str, str]) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from ipw._names import suggestion
+from ipw._secrets import is_secret, masked
 from ipw.errors import UsageError
 
 _Settings = TypeVar("_Settings")
@@ -40,7 +41,11 @@ def field_named(kind: type, key: object, place: str = "", also: tuple[str, ...] 
     for field in fields:
         if key == field.name or f"--{key}".replace("_", "-") in flags_of(field):
             return field
-    raise UsageError(f"{place}Unknown setting {key!r}. {suggestion(str(key), [*(f.name for f in fields), *also])}")
+    if is_secret(str(key)):
+        advice = "Keys go in the environment: OPENAI_API_KEY, IPW_API_KEY for another server, or HF_TOKEN."
+    else:
+        advice = suggestion(str(key), [*(f.name for f in fields), *also], "The settings are those of ipw run --help.")
+    raise UsageError(f"{place}Unknown setting {key!r}. {advice}")
 
 
 def checked(kind: Callable[..., _Settings], given: Mapping[str, Any], *, as_flags: bool = False) -> _Settings:
@@ -59,6 +64,9 @@ def checked_value(field: dataclasses.Field[Any], value: Any, label: str) -> Any:
 
     if value is None:
         return field.default
+    if value is True and field.type is not bool:
+        # It would pass as the number 1.
+        raise UsageError(f"{label} is no switch. Give it a value.")
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if "tuple" in str(field.type):
@@ -69,7 +77,7 @@ def checked_value(field: dataclasses.Field[Any], value: Any, label: str) -> Any:
         return _adapter(field).validate_python(value)
     except pydantic.ValidationError as error:
         rule = error.errors()[0]["msg"].replace("Input should", "It should").partition(", unable")[0]
-        raise UsageError(f"{label} cannot be {value!r:.80}. {rule}.") from None
+        raise UsageError(f"{label} cannot be {masked(value)!r:.80}. {rule}.") from None
 
 
 @functools.cache

@@ -66,7 +66,8 @@ def read_yaml(file: str | os.PathLike[str]) -> dict[Any, Any]:
         raise UsageError(f"{file} nests too deeply, or has an alias that holds itself.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{file}, line {line}: {error.problem}. Correct the YAML there.") from error
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        raise UsageError(f"{file}, line {line}: {problem}. Correct the YAML there.") from error
     except UsageError:
         raise
     except ValueError as error:
@@ -104,7 +105,7 @@ def settings_in(content: dict[Any, Any], own: dict[str, Any], file: str, besides
     """A file's checked settings under `own`, which may pick one of its agents. Keys in `besides` are the caller's."""
     if "grid" in content and "grid" not in besides:
         raise UsageError(f"{file} has a grid, so it is a study. Run it with: ipw study {file}")
-    shared = _settings(content, content, skip={"agents", *definitions(content), *besides})
+    shared = _settings(content, content, skip={"agents", *_definitions(content), *besides})
     # Every agent is checked, so that a mistake shows before the day that it is picked.
     agents = {str(name): _settings(entry, content) for name, entry in _section(content, "agents").items()}
     chooser = own if _names_an_agent(own) else shared
@@ -116,7 +117,7 @@ def settings_in(content: dict[Any, Any], own: dict[str, Any], file: str, besides
         problem = f"has no agent {agent!r}" if agent else "has several agents; name one with --agent"
         raise UsageError(f"{file} {problem}. {suggestion(agent or '', agents)}")
     if isinstance(content.get("tools"), dict):
-        shared["tools"] = tuple(content["tools"].values())
+        shared["tools"] = tuple(_definitions(content)["tools"].values())
     return _layered(shared, own)
 
 
@@ -135,13 +136,11 @@ def _is_outside(settings: dict[str, Any]) -> bool:
     return settings.get("agent_command") is not None or (":" in agent if isinstance(agent, str) else agent is not None)
 
 
-def definitions(content: dict[Any, Any]) -> dict[str, dict[Any, Any]]:
+def _definitions(content: dict[Any, Any]) -> dict[str, dict[Any, Any]]:
     """What an xref can point at. `tools` defines tools when it is a mapping, and picks them when it is a list."""
     found = {"prompts": _section(content, "prompts")}
     if isinstance(tools := content.get("tools"), dict):
-        found["tools"] = tools
-        for entry in tools.values():
-            _check_tool(entry)
+        found["tools"] = {name: _tool(entry, place_of(tools, name), str(name)) for name, entry in tools.items()}
     return found
 
 
@@ -151,29 +150,39 @@ def _section(content: dict[Any, Any], name: str) -> dict[Any, Any]:
     return section
 
 
-def _check_tool(entry: Any) -> None:
-    for key in entry.keys() - {"class", "params"} if isinstance(entry, dict) else ():
+def _tool(entry: Any, place: str, name: str | None = None) -> Any:
+    """A checked tool. One that is defined under a name has that name as its default class."""
+    if isinstance(entry := {} if entry is None and name else entry, str):
+        return entry
+    if not isinstance(entry, dict):
+        raise UsageError(f"{place}A tool is a name, or has a class and params. For no tools, write 'tools: none'.")
+    for key in entry.keys() - {"class", "params"}:
         advice = suggestion(str(key), ["class", "params"])
         raise UsageError(f"{place_of(entry, key)}A tool has no setting {key!r}. {advice}")
+    return {"class": name, **entry} if name else entry
 
 
 def _settings(mapping: Any, content: dict[Any, Any], skip: set[str] | None = None) -> dict[str, Any]:
     if not isinstance(mapping := mapping or {}, dict):
         raise UsageError(f"{place_of(content, 'agents')}An agent is a mapping of settings, not {mapping!r:.60}.")
-    return dict(
-        setting_from(key, value, place_of(mapping, key), content)
-        for key, value in mapping.items()
-        if key not in (skip or ())
-    )
+    settings = {}
+    for key in [key for key in mapping if key not in (skip or ())]:
+        name, value = setting_from(key, mapping[key], place_of(mapping, key), content)
+        if name in settings:
+            raise UsageError(f"{place_of(mapping, key)}{name} is given twice, in two spellings. Remove one.")
+        settings[name] = value
+    return settings
 
 
 def setting_from(key: Any, value: Any, place: str, content: dict[Any, Any]) -> tuple[str, Any]:
     """One setting's name and checked value, with its xrefs followed."""
     field = field_named(RunConfig, key, place, also=("agents", "prompts"))
-    value = _followed(value, definitions(content), place)
+    value = _followed(value, _definitions(content), place)
     value = checked_value(field, value, f"{place}{key}")
     for entry in value or () if field.name == "tools" else ():
-        _check_tool(entry)
+        _tool(entry, place)
+    if field.type is Any and not isinstance(value, str | None):
+        raise UsageError(f"{place}{key} takes one name. Its other settings stand beside it, not under it.")
     return field.name, value
 
 

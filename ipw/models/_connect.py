@@ -119,9 +119,11 @@ def _embedded(spec: str, slots: int, context_tokens: int, threads: int | None) -
 
 def _elsewhere(spec: str, base_url: str | None) -> Connection:
     provider, _, name = spec.partition(":")
-    if provider == "ollama":
+    if spec.endswith(":") or (provider in ("ollama", "vllm") and not name and not base_url):
+        raise UsageError(f"{spec!r} names no model. Write {provider}:NAME.")
+    if provider == "ollama" and name:
         return _server(name, base_url or _ollama_address())
-    if provider == "vllm":
+    if provider == "vllm" and name:
         return _server(name, base_url or os.environ.get("VLLM_BASE_URL") or "http://localhost:8000")
     if base_url:
         return _server(spec, base_url)

@@ -100,14 +100,14 @@ def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.P
 
 def _refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
     for (what, old), new in zip(_identity(before).items(), _identity(now).values(), strict=True):
-        if old != new:
+        if old != new and None not in (old, new):
             raise UsageError(
                 f"Cannot resume: the {what} changed from {old} to {new}, so the figures would not be comparable.\n"
                 "Resume where and how the run began, or start a new run."
             )
 
 
-def _identity(record: dict[str, Any]) -> dict[str, str]:
+def _identity(record: dict[str, Any]) -> dict[str, str | None]:
     hardware, server = record["hardware"], record["server"]
     devices = [
         f"{device['name']} ({device['uuid'] or device['id']}, by {device['sensor']})"
@@ -117,4 +117,6 @@ def _identity(record: dict[str, Any]) -> dict[str, str]:
         "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",
         "sensors": ", ".join(devices),
         "model": " ".join(str(part) for part in (record["model"], server["model"], server["quantization"]) if part),
+        # Unknown after a warm-up that failed.
+        "tool protocol": record["agent_facts"].get("tool_protocol"),
     }

@@ -1,6 +1,7 @@
 """A whole run: settings in, results out."""
 
 import contextlib
+import errno
 import os
 import shlex
 from dataclasses import dataclass
@@ -83,6 +84,6 @@ def report(folder: RunFolder, stopped_by: BaseException | None = None) -> Outcom
         results = rebuild(folder)
     except (KeyboardInterrupt, OSError) as error:
         stopped_by = error
-    if isinstance(stopped_by, OSError):
-        stopped_by = StoppedError(f"Cannot write the run's files: {stopped_by.strerror or stopped_by}. Make room.")
+    if isinstance(stopped_by, OSError) and stopped_by.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        stopped_by = StoppedError(f"Cannot write the run's files: {stopped_by.strerror}. Make room.")
     return Outcome(folder, results, stopped_by)

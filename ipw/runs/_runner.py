@@ -119,8 +119,9 @@ class Runner:
         self._running.remove(attempt)
         self._verdicts[verdict["correct"] if verdict else None] += 1
         self._spent_usd += line.get("cost_usd", 0)
-        if self._setup.config.max_cost is not None and attempt.result and "cost_usd" not in line:
-            raise StoppedError("The server gave no token counts, so --max-cost cannot be kept to.")
+        is_limited = self._setup.config.max_cost is not None and self._setup.prices.facts
+        if is_limited and attempt.result and "cost_usd" not in line:
+            raise StoppedError("A query has no token counts, so --max-cost cannot be kept to. Start a run without it.")
         self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
         if self._unreachable >= _MOST_UNREACHABLE:
             cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {attempt.error}"

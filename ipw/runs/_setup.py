@@ -12,7 +12,7 @@ from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
 from ipw.agents._episode import Solver
 from ipw.datasets._questions import Questions
 from ipw.errors import IpwError, ModelError, UsageError
-from ipw.models._connect import Connection, check_spec, connect
+from ipw.models._connect import Connection, check_spec, connect, is_embedded
 from ipw.models._prices import Prices
 from ipw.models._server import served_models
 from ipw.runs._scoring import open_scorer
@@ -50,11 +50,22 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     for sensor in config.sensors if config.sensors != ("auto",) else ():
         resolve("sensor", sensor, _SENSORS)
     check_spec(config.model, config.base_url)
+    if config.max_cost is not None:
+        _check_priced(config)
     questions = stack.enter_context(open_questions(config))
     scorer = stack.enter_context(open_scorer(config.scorer or questions.dataset.scorer, config))
     tools = tools_for(config, questions.dataset.tools if agent_name(config) == "react" else ())
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
+
+
+def _check_priced(config: RunConfig) -> None:
+    """Only the embedded engine is known to be free: a loopback server may be a gateway to a provider."""
+    connection = own_connection(config)
+    if connection is None and not is_embedded(config.model, config.base_url):
+        connection = _connected(config)
+    if connection and not Prices(connection).facts:
+        raise UsageError(f"The price list has no {connection.model.id} at this address. Leave --max-cost out.")
 
 
 @contextlib.contextmanager
@@ -65,8 +76,6 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
         connection = own_connection(config) or _connected(config)
         stack.callback(connection.close)
         prices = Prices(connection)
-        if config.max_cost is not None and not prices.facts:
-            raise UsageError(f"The price list has no {connection.model.id} at this address. Leave --max-cost out.")
         agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
         agent_facts = _warmed_up(agent, connection)
         use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None

@@ -17,6 +17,7 @@ import filelock
 
 from ipw.errors import UsageError
 from ipw.store._lines import Appender, read_lines
+from ipw.store._study import cell_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +35,8 @@ class RunFolder:
             self.record: dict[str, Any] = json.loads((self.path / "run.json").read_bytes())
             version = int(self.record["format_version"])
         except OSError as error:
+            if (cells := cell_path(self.path, "")).is_dir():
+                raise UsageError(f"{path} is a study. Go on with ipw study FILE, or name a run in {cells}.") from error
             raise UsageError(
                 f"{path} is no run folder: it has no readable run.json. Name a folder that ipw run made."
             ) from error

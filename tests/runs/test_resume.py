@@ -1,3 +1,4 @@
+import functools
 import json
 import resource
 import shutil
@@ -167,6 +168,27 @@ def test_a_key_in_a_tools_params_is_not_stored_and_is_asked_for_again(run, tmp_p
     with pytest.raises(UsageError, match="--config"):
         ipw.resume(folder)
     assert ipw.resume(folder, config="c.yaml").summary["correct"] == 2
+
+
+def test_an_object_is_asked_for_again_and_the_protocol_may_not_change(run, server):
+    tools = [functools.partial(json.loads), "calculator"]
+    cut_after(folder := run(tools=tools, max_queries=2).path, 1)
+    with pytest.raises(UsageError, match=r"(?s)Python object.*tools=\.\.\."):
+        ipw.resume(folder)
+    server.pages["/props"] = {"chat_template_caps": {"supports_tools": False}}
+    with pytest.raises(UsageError, match="tool protocol changed from native to text"):
+        ipw.resume(folder, tools=tools)
+    server.pages.clear()
+    assert ipw.resume(folder, tools=tools).summary["correct"] == 2
+
+
+def test_a_weak_password_is_hidden_in_text_and_damages_no_field_or_number(run, server, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "expected")
+    monkeypatch.setenv("OTHER_PASSWORD", "12345678")
+    server.script = [say('It is "12345678": yes', usage=(12345678, 1))]
+    folder = run(max_queries=1).path
+    (end,) = [line for line in read_jsonl(folder / "journal.jsonl") if line["type"] == "end"]
+    assert (end["reply"], end["input_tokens"]) == ('It is "[hidden]": yes', 12345678) and end["expected"]
 
 
 def test_a_finished_run_needs_no_server(run, server):

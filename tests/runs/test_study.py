@@ -44,6 +44,15 @@ def test_passes_are_interleaved_and_a_second_run_does_only_what_is_left(plan, se
     assert len(ipw.study(file).queries) == 16 and {request["model"] for request in server.requests} == {"d"}
 
 
+def test_cells_are_checked_with_what_each_inherits(plan, main):
+    grid = {"agent": ["react", {"name": "mine", "agent_command": "cat"}]}
+    assert "agent=mine: 2 queries" in main("study", plan(tools=["calculator"], grid=grid), "--dry-run").stdout
+    grid = {"system": [{"model": "local", "base_url": None}, {"model": "m"}]}
+    assert "Cell system=m: The price list" in main("study", plan(max_cost=1, grid=grid), "--dry-run").stderr
+    grid = {"agent": ["react"], "other": [{"agent": "simple"}]}
+    assert "both set agent" in main("study", plan(grid=grid), "--dry-run").stderr
+
+
 def test_a_failed_cell_does_not_stop_the_others(plan, server, main):
     server.script = lambda request: fail(400, "too big") if request["model"] == "bad" else use_calculator(request)
     ended = main("study", file := plan(grid={"model": ["bad", "good"]}))

@@ -49,6 +49,21 @@ def test_agents_of_one_file_share_its_tools_and_prompts(tmp_path, server):
     assert both["temperature"] == 0.5 and observations(last) == ["one [...]"]
 
 
+def test_a_tools_name_is_its_default_class(config):
+    tools = config("tools:\n  calculator:\n  python: {params: {}}").tools
+    assert tools == ({"class": "calculator"}, {"class": "python", "params": {}})
+
+
+def test_an_outside_agent_inherits_nothing_that_is_for_the_built_in_ones(config):
+    text = "agent: direct\ntools: [calculator]\ninstructions: Hi\nseed: 1\n"
+    text += "agents: {direct: {agent: simple}, mine: {agent_command: cat}}"
+    for flags in ({"agent": "mine"}, {"agent_command": "cat"}):
+        assert config(text, **flags) == config("seed: 1\nagent_command: cat")
+    assert config(text, agent="my:agent") == config("seed: 1\nagent: my:agent")
+    assert config(text).tools == ("calculator",)
+    assert config("agent_command: cat", agent="simple") == config("agent: simple")
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}], k: [*a{n}, *a{n}]}}\n" for n in range(40))
 
 
@@ -62,6 +77,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}], k: [*a{
         ("tools: {calculator: calculator}\nagents: {a: {tools: 'xref:tools[calc]'}}", "line 2: .*calculator"),
         ("repeats: many", "line 1: repeats cannot be 'many'"),
         ("seed: 1\nseed: 2", "line 2: 'seed' is given twice"),
+        ("max-tokens: 1\nmax_tokens: 2", "line 2: max_tokens is given twice"),
+        ("repeats: yes", "line 1: repeats is no switch"),
+        ("api_key: abc", "Keys go in the environment"),
+        ("model: {name: m, api_key: abc}", r"'api_key': '\[hidden\]'"),
+        ("agent: {type: react}", "line 1: agent takes one name"),
+        ("tools: no", "line 1: .*'tools: none'"),
+        ("grid: {agent: [simple]}", "ipw study c.yaml"),
         ("seed: 1\n\tmodel: a", "line 2"),
         ("seed: 2026-13-45", "YAML"),
         ("seed: !!python/object/apply:os.getpid []", "line 1"),

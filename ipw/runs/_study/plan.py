@@ -73,6 +73,7 @@ def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Pl
     axes = {str(axis): _choices(axis, values, place_of(grid, axis), content) for axis, values in grid.items()}
     if math.prod(map(len, axes.values())) > _MOST_CELLS:
         raise UsageError(f"The grid of {file} has more than {_MOST_CELLS} cells. Split the study.")
+    _refuse_overlap(axes, grid)
     cells: dict[str, Cell] = {}
     for chosen in itertools.product(*axes.values()):
         own = {name: value for _, settings in chosen for name, value in settings.items()}
@@ -83,6 +84,15 @@ def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Pl
             raise UsageError(f"{file} has the cell {cell.label} twice. Remove one, or give each a name.")
     first = next(iter(cells.values())).config
     return Plan(Path(output_dir or first.output_dir).expanduser() / Path(file).stem, [*cells.values()], first.seed or 0)
+
+
+def _refuse_overlap(axes: dict[str, list[tuple[str, dict[str, Any]]]], grid: dict[Any, Any]) -> None:
+    """One axis would override the other, and a cell would not be what its label says."""
+    owners: dict[str, str] = {}
+    for axis, choices in axes.items():
+        for name in (name for _, settings in choices for name in settings):
+            if (owner := owners.setdefault(name, axis)) != axis:
+                raise UsageError(f"{place_of(grid, axis)}The axes {owner} and {axis} both set {name}. Make them one.")
 
 
 def _choices(axis: Any, values: Any, place: str, content: dict[Any, Any]) -> list[tuple[str, dict[str, Any]]]:
