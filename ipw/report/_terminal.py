@@ -50,7 +50,8 @@ def print_comparison(comparison: Comparison) -> None:
     console.print()
     for row in comparison.rows:
         console.print(inert(f"{row['label']}: {row['path']}"), soft_wrap=True)
-    _print_notes(console, comparison.notes)
+    warned = any(row["warnings"] for row in comparison.rows)
+    _print_notes(console, comparison.notes + ["The page has each run's own warnings; read them too."] * warned)
 
 
 def print_query(story: dict[str, Any]) -> None:
