@@ -1,6 +1,8 @@
 """Turn whatever a model client raises into a `ModelError` with the server's own words."""
 
+import contextlib
 import email.utils
+import json
 import re
 import time
 from typing import Any
@@ -35,6 +37,8 @@ def model_error(error: BaseException, model: Any) -> ModelError:
     if any(kind.__name__ in _UNREACHABLE for cause in causes for kind in type(cause).__mro__):
         address = getattr(getattr(model, "client", None), "base_url", None) or model.get_provider()
         return ModelError(scrub(f"Cannot reach the model server at {address}: {causes[-1]}", keys), unreachable=True)
+    if isinstance(unread := causes[-1], json.JSONDecodeError):
+        return ModelError(f"The model server's reply is not JSON: {scrub(unread.doc, keys)[:200]!r}")
     status = 401 if isinstance(error, ModelAuthenticationError) else None
     return ModelError(f"The model call failed: {scrub(str(error), keys)[:2000]}", status=status)
 
@@ -64,5 +68,6 @@ def _message(response: Any) -> str:
 def _retry_after_seconds(header: str) -> float | None:
     if re.fullmatch(r"\d+(\.\d+)?", header):
         return float(header)
-    date = email.utils.parsedate_tz(header)
-    return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
+    return None

@@ -190,8 +190,7 @@ class React:
             given = self._signature.prompt(given, fields)
         elif fields or given is None:
             raise TypeError("Give a string or a list of messages. Named inputs need a signature.")
-        assert given is not None
-        messages = [Message(role="user", content=given)] if isinstance(given, str) else list(map(_message, given))
+        messages = _messages(given)
         history = [] if conversation_id is None else self._histories.setdefault(conversation_id, [])
         earlier = [message.model_copy() for message in history]
         result = episode.carry_out(lambda: self._answer([*earlier, *messages], episode))
@@ -256,8 +255,13 @@ def _close(tools: Iterable[Tool]) -> None:
             tool.close()
 
 
-def _message(given: dict[str, Any] | Message) -> Message:
-    return given.model_copy() if isinstance(given, Message) else Message(**given)
+def _messages(given: Any) -> list[Message]:
+    if isinstance(given, str):
+        return [Message(role="user", content=given)]
+    try:
+        return [each.model_copy() if isinstance(each, Message) else Message(**each) for each in given]
+    except (TypeError, pydantic.ValidationError) as error:
+        raise TypeError('Give a string, or a list of messages like {"role": "user", "content": "Hi"}.') from error
 
 
 def _keywords(config: RunConfig, **overrides: Any) -> dict[str, Any]:

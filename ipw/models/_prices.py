@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openai.like import OpenAILike
 
 from ipw.models._connect import Connection
@@ -90,6 +90,6 @@ class Prices:
 
 def _provider(model: Any) -> dict[str, Any]:
     """A server of the user's own is priced only if its address is a known provider's."""
-    if type(model) is OpenAILike:
+    if type(model) in (OpenAILike, OpenAIChat, OpenAIResponses) and model.base_url:
         return {"provider_api_url": str(model.base_url)}
-    return {"provider_id": "openai" if type(model) is OpenAIChat else str(model.provider).lower()}
+    return {"provider_id": str(model.provider).lower()}

@@ -11,7 +11,7 @@ from agno.models.response import ModelResponse
 import ipw
 from ipw.agents.react import React
 from ipw.errors import ModelError
-from tests.support.server import Raw, call, calls, observations, say
+from tests.support.server import Raw, call, calls, fail, observations, say
 
 CALL = {"type": "function_call", "id": "fc_1", "call_id": "call_9", "name": "shout", "arguments": '{"text": "a"}'}
 
@@ -103,3 +103,20 @@ def test_output_schema_and_post_hooks_get_the_last_turn_and_shape_the_result(rea
     assert react([first, say('{"n": 3}')], output_schema=Count).run("?").n == 3
     agent = react(lambda request: say("3") if observations(request) else first, post_hooks=[sign])
     assert agent.run("?").content == "3 (checked)"
+
+
+def test_a_gateways_page_and_an_absurd_retry_after_are_model_errors(react):
+    agent = react([Raw("<html>Sign in")], max_retries=0)
+    with pytest.raises(ModelError, match="not JSON: '<html>Sign in'"):
+        agent.run("?")
+    agent = react(lambda _: fail(429, "slow", retry_after="Wed, 21 Oct 99999999999 07:28:00 GMT"), max_retries=0)
+    with pytest.raises(ModelError, match="429: slow"):
+        agent.run("?")
+    with pytest.raises(TypeError, match="list of messages"):
+        agent.run(["hi"])
+
+
+def test_a_react_that_keeps_no_trace_leaves_none_in_a_run(react):
+    agent = react([call("echo", text="private"), say("1")], store_trace=False)
+    folder = ipw.run(agent=agent, max_queries=1, idle_seconds=0, sensors="estimate").path
+    assert "private" not in (folder / "journal.jsonl").read_text()

@@ -1,7 +1,10 @@
 import pytest
+from agno.models.openai import OpenAIChat, OpenAIResponses
 
 import ipw
 from ipw.errors import IpwError, UsageError
+from ipw.models._connect import Connection
+from ipw.models._prices import Prices
 from tests.support.server import say
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 400}}
@@ -51,3 +54,10 @@ def test_max_cost_stops_a_run_that_can_be_resumed(hosted, tmp_path):
 def test_max_cost_without_a_price_is_refused(hosted):
     with pytest.raises(UsageError, match="price list"):
         hosted(model="openai:unheard-of", max_cost=1)
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, OpenAIResponses])
+def test_an_agents_own_model_has_openais_price_only_at_openais_address(kind):
+    addresses = (None, "https://api.openai.com/v1", "https://gateway.invalid/v1")
+    prices = [Prices(Connection(kind(id="gpt-4o", base_url=address), "client")) for address in addresses]
+    assert [bool(price.facts) for price in prices] == [True, True, False]

@@ -26,7 +26,11 @@ class BorrowedReact:
         self._agent.model, self._agent._provider = connection.model, None
 
     def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
-        return self._agent._solve(prompt, episode)
+        try:
+            return self._agent._solve(prompt, episode)
+        finally:
+            if not self._agent._settings.store_trace:
+                episode.steps.clear()
 
     def _warm_up(self) -> dict[str, Any]:
         return self._agent._warm_up() | {"settings": dataclasses.asdict(self._agent._settings)}
