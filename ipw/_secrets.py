@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 _SECRET_NAME = re.compile(r"(^|[_-])(api_?key|key|token|secret|password|authorization)$", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"(sort|primary|foreign|partition|group|index|cache)[_-]key|(bos|eos|pad|stop|page)[_-]token")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
 # A JSON string, but for the name of a field such as ours.
 _JSON_STRING = re.compile(r'(?P<field>"[a-z_]+":)|"[^"\\]*(?:\\.[^"\\]*)*"')
@@ -17,7 +18,7 @@ _SHORTEST_KEY = 8
 
 def is_secret(name: str) -> bool:
     """Whether a setting or an environment variable of this name holds a key."""
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(name)) and not _PLAIN_NAME.fullmatch(name)
 
 
 def environment_keys() -> list[str]:

@@ -40,6 +40,8 @@ class Connection:
     engine_facts: dict[str, Any] = field(default_factory=dict)
     max_tokens: int | None = None
     temperature: float | None = None
+    # Whether a provider runs it, where no meter can be.
+    hosted: bool = False
 
     def close(self) -> None:
         """Stop the embedded engine, if there is one."""
@@ -158,7 +160,7 @@ def _compatible(name: str, address: str, key: str) -> OpenAILike:
 def _openai(name: str, address: str | None = None) -> Connection:
     if not (key := _key("OPENAI_API_KEY")):
         raise UsageError(f"{name} needs a key. Set OPENAI_API_KEY, or name your own server with --base-url.")
-    return Connection(OpenAIChat(id=name, api_key=key, base_url=address), "client")
+    return Connection(OpenAIChat(id=name, api_key=key, base_url=address), "client", hosted=True)
 
 
 def _provider(spec: str) -> Connection:
@@ -178,7 +180,7 @@ def _provider(spec: str) -> Connection:
     if isinstance(model, OpenAILike) and type(model)._get_client_params is OpenAIChat._get_client_params:
         # This class would send OPENAI_API_KEY to its provider if it had no key of its own.
         model.api_key = model.api_key or _key("IPW_API_KEY") or "not-needed"
-    return Connection(model, "client")
+    return Connection(model, "client", hosted=True)
 
 
 def _key(variable: str) -> str:

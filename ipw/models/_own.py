@@ -33,7 +33,8 @@ def connection_of(model: Model, config: RunConfig) -> Connection:
         temperature = getattr(own, "temperature", None) if config.temperature is None else config.temperature
         set_sampling(own, temperature, max_tokens)
     local = address and is_loopback(address if "://" in address else f"http://{address}")
-    return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature)
+    hosted = not address or "api.openai.com" in address
+    return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature, hosted=hosted)
 
 
 def _address_of(model: Any) -> str:

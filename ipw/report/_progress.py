@@ -23,7 +23,8 @@ class Progress:
     correct: int
     scored: int
     watts: float | None
-    estimated: bool
+    # For each device, whether its power is an estimate.
+    estimated: tuple[bool, ...]
     seconds_left: float | None
 
     def __str__(self) -> str:
@@ -31,7 +32,8 @@ class Progress:
         if self.scored:
             parts.append(f"{self.correct / self.scored:.0%} correct")
         if self.watts is not None:
-            parts.append(f"{self.watts:.1f} W{' (estimated)' * self.estimated}")
+            note = " (estimated)" if all(self.estimated) else " (partly estimated)" * any(self.estimated)
+            parts.append(f"{self.watts:.1f} W{note}")
         if self.seconds_left is not None:
             parts.append(f"{timedelta(seconds=round(self.seconds_left))} left")
         return ", ".join(parts)

@@ -7,6 +7,7 @@ import json
 import pkgutil
 import platform
 import re
+import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ def record_of(setup: Setup) -> dict[str, Any]:
         "model": connection.model.id,
         "dataset": setup.questions.facts,
         "scorer": setup.scorer.name,
-        "energy_scope": config.energy_scope or connection.scope,
+        "energy_scope": config.energy_scope or ("full" if config.meter and not connection.hosted else connection.scope),
         "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
         # Relative paths in the settings start here.
         "working_directory": str(Path.cwd()),
@@ -85,12 +86,21 @@ def _object_name(value: Any) -> str:
 
 def hardware() -> dict[str, Any]:
     """This machine."""
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return {
         "host": platform.node(),
         "system": platform.platform(),
-        "cpu": named[1] if named else platform.processor() or platform.machine(),
+        "cpu": _cpu_name() or platform.processor() or platform.machine(),
         "logical_cpus": psutil.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
     }
+
+
+def _cpu_name() -> str | None:
+    """`platform.processor` says only "arm" on any recent Mac, and little on Linux."""
+    with contextlib.suppress(OSError):
+        if platform.system() == "Darwin":
+            line = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+            return subprocess.run(line, capture_output=True, text=True, check=False).stdout.strip()
+        if named := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return named[1]
+    return None

@@ -146,7 +146,7 @@ class Runner:
                     correct=self._verdicts[True],
                     scored=asked - self._verdicts[None],
                     watts=sampler.watts(),
-                    estimated=any(device.source == "estimate" for device in sampler.devices),
+                    estimated=tuple(device.source == "estimate" for device in sampler.devices),
                     seconds_left=(now() - self._start_unix) * (planned - done) / asked if asked else None,
                 )
             )

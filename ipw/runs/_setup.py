@@ -1,6 +1,7 @@
 """Open and check all that a run needs, cheapest first, before anything is metered."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from ipw.telemetry._sampler import Sampler
 from ipw.telemetry.sensors import _BUILT_IN as _SENSORS
 from ipw.tools._chosen import tools_for
 from ipw.tools._tool import Tool
+
+_CHECKED_TRUTHS = 200
 
 _log = logging.getLogger("ipw")
 
@@ -54,9 +57,22 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
         _check_priced(config)
     questions = stack.enter_context(open_questions(config))
     scorer = stack.enter_context(open_scorer(config.scorer or questions.dataset.scorer, config))
+    if scorer.name in ("choice", "number"):
+        _check_truths(questions, scorer)
     tools = tools_for(config, questions.dataset.tools if agent_name(config) == "react" else ())
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
+
+
+def _check_truths(questions: Questions, scorer: Scorer) -> None:
+    """These scorers can read only one kind of expected answer."""
+    known = [q for q in itertools.islice(questions, _CHECKED_TRUTHS) if q.expected is not None]
+    errors = [error for q in known if (error := scorer.verdict(q.text, "", q.expected).error)]
+    if errors:
+        cause = errors[0].removeprefix("ValueError: ")
+        if len(errors) == len(known):
+            raise UsageError(cause)
+        _log.warning("Note: %d of the first %d answers cannot be scored. %s", len(errors), len(known), cause)
 
 
 def _check_priced(config: RunConfig) -> None:
@@ -79,7 +95,8 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
         agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
         agent_facts = _warmed_up(agent, connection)
         use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
-        sampler = stack.enter_context(contextlib.closing(Sampler(config, use_gpus=use_gpus)))
+        sampler = Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
+        stack.callback(sampler.close)
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         yield Setup(config, questions, scorer, connection, agent, agent_facts, prices, sampler)

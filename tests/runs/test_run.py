@@ -1,3 +1,4 @@
+import contextlib
 import json
 import signal
 import subprocess
@@ -8,7 +9,11 @@ import pandas as pd
 import pytest
 
 import ipw
+from ipw._secrets import masked
+from ipw.errors import UsageError
+from ipw.report._progress import Progress
 from tests.support.files import write_jsonl
+from tests.support.meter import Meter
 from tests.support.server import fail, question_of, say, use_calculator
 
 QUERY_COLUMNS = """run_id agent model dataset query_id repeat category status stop_reason error answer expected correct
@@ -82,3 +87,30 @@ def test_an_interrupt_leaves_a_report_of_what_finished(server, tmp_path, how):
     (folder,) = (tmp_path / "results").iterdir()
     summary = json.loads((folder / "summary.json").read_text())
     assert (summary["queries"], summary["finished"]) == (2, False) and summary["books"]["interrupted_joules"] > 0
+
+
+def test_a_meter_makes_the_scope_full_unless_a_provider_runs_the_model(run, server, monkeypatch):
+    for name, value in {"no_proxy": "*", "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "k"}.items():
+        monkeypatch.setenv(name, value)
+    # This spelling of 127.0.0.1 passes for another host.
+    elsewhere = server.url.replace("127.0.0.1", "127.1")
+    with contextlib.closing(Meter("--sensors", "estimate", host="gpu-box")) as meter:
+        served = run(base_url=elsewhere, meter=meter.url, max_queries=1)
+        hosted = run(model="gpt-4o", base_url=None, meter=meter.url, max_queries=1)
+    scopes = [results.record["energy_scope"] for results in (run(base_url=elsewhere, max_queries=1), served, hosted)]
+    assert scopes == ["client", "full", "client"]
+
+
+def test_a_scorer_that_can_read_no_truth_is_refused_before_the_first_call(run, server):
+    with pytest.raises(UsageError, match="is no letter"):
+        run(scorer="choice")
+    assert not server.warm_ups
+
+
+def test_progress_says_how_much_of_the_power_is_estimated():
+    shown = [str(Progress(1, 2, 0, 0, 5.0, parts, None)) for parts in ((False,), (False, True), (True,))]
+    assert shown == [f"1/2 done, 5.0 W{note}" for note in ("", " (partly estimated)", " (estimated)")]
+
+
+def test_a_sort_key_is_no_secret():
+    assert masked({"sort_key": "name", "key": "abc"}) == {"sort_key": "name", "key": "[hidden]"}

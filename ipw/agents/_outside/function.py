@@ -61,7 +61,7 @@ def unseen_connection(config: RunConfig) -> Connection:
         raise UsageError(f"ipw cannot set this agent's model, temperature or token cap. For that, {_TAKE_THEM}.")
     if not embedded:
         return dataclasses.replace(connect(config.model, base_url=config.base_url), max_tokens=None)
-    if config.energy_scope is None:
+    if config.energy_scope is None and not config.meter:
         _log.warning("ipw cannot tell where this agent's model runs. If on this machine, add --energy-scope full.")
     unknown = type("Unknown", (Model,), dict.fromkeys(Model.__abstractmethods__))
     return Connection(unknown(id="unknown"), "client")

@@ -28,6 +28,12 @@ def connected(address: str) -> Iterator[None]:
         import ray
     except ImportError as error:
         raise UsageError('--ray needs the extra ray. In the checkout of ipw, run: pip install ".[ray]"') from error
+    except KeyError as error:
+        # Ray looks for AMD's library as it is imported.
+        raise UsageError(
+            f"Ray cannot be imported (KeyError: {error}), as happens where amdsmi is installed without ROCm.\n"
+            "Install ROCm, or run: pip uninstall amdsmi"
+        ) from error
     try:
         if address != "auto":
             # Ray itself would go on trying for minutes.
