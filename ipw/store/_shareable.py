@@ -5,6 +5,7 @@ Only what is named here is copied, so a field that is added to a run stays priva
 
 import json
 import re
+import shlex
 import shutil
 from collections.abc import Collection
 from functools import partial
@@ -30,11 +31,11 @@ _FOLDERS = re.compile(r"(?<![^\s:=])(?:~|\.\.?)?/(?:\S*/)?")
 
 def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
     """Copy what `source` recorded to the folder `path`. `machine` stands in for the host's name."""
+    record = _record(source.record, machine)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         held = RunFolder(path).record if (path / "run.json").exists() else {}
-        if not held.get("shareable") or held["run_id"] != source.record["run_id"]:
+        if not held.get("shareable") or held["run_id"] != record["run_id"]:
             raise UsageError(f"{path} already holds something else. Give --output a new folder.")
-    record = _record(source.record, machine)
     tools = [tool["name"] for tool in record["agent_facts"]["tools"]]
     journal = [_line(line, record["model"], tools) for line in source.entries("journal")]
     texts = {
@@ -59,11 +60,16 @@ def is_recorded(path: Path) -> bool:
 
 def _record(record: dict[str, Any], machine: str) -> dict[str, Any]:
     facts, config, dataset = record.get("agent_facts") or {}, record["config"], record["dataset"]
-    # A command's arguments may hold a prompt.
-    agent = Path(record["agent"].split()[0]).name if config.get("agent_command") else _unplaced(record["agent"])
+    agent, run_id = _unplaced(record["agent"]), record["run_id"]
+    if config.get("agent_command"):
+        # A command's variables and arguments may hold a prompt, and the run's id is made from its first words.
+        agent = next((Path(word).name for word in shlex.split(record["agent"]) if "=" not in word), "command")
+        day, time, *_, suffix = run_id.split("-")
+        run_id = f"{day}-{time}-{suffix}"
     name = dataset["name"] if dataset["name"].startswith("hf:") else Path(dataset["name"]).name
     return {
-        **_only(record, "format_version run_id created energy_scope price versions"),
+        **_only(record, "format_version created energy_scope price versions"),
+        "run_id": run_id,
         "shareable": True,
         "agent": agent,
         **{key: _unplaced(record[key]) for key in ("model", "scorer")},

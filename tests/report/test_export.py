@@ -1,6 +1,7 @@
 import itertools
 import json
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -48,8 +49,11 @@ def test_a_shareable_copy_leaks_no_text_and_gives_the_same_figures(run, server, 
 
 
 def test_a_shareable_copy_keeps_no_folder_and_no_commands_arguments(main):
-    run = recorded([10], agent="/opt/me/bot --say hello", agent_command="/opt/me/bot", model="/opt/me/Qwen")
-    main("export", run, "--format", "share", "--output", "public")
+    line = "A='PRIVATE PRIVATE' /opt/me/bot PRIVATE"
+    run = recorded([10], agent=line, agent_command=line, model="/opt/me/Qwen")
+    for _ in range(2):
+        assert main("export", run, "--format", "share", "--output", "public").returncode == 0
+    assert "PRIVATE" in run.name and not any(b"PRIVATE" in path.read_bytes() for path in Path("public").iterdir())
     summary = ipw.load("public").summary
     assert (summary["agent"], summary["model"]) == ("bot", "Qwen")
 
