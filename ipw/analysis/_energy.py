@@ -9,6 +9,7 @@ import pandas as pd
 
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, source_of, work_of
+from ipw.energy._curve import Curve
 from ipw.energy._device import Device
 from ipw.store._folder import RunFolder
 
@@ -21,11 +22,13 @@ class Energy:
     spans: pd.DataFrame
     facts: dict[str, Any]
     warnings: list[str]
+    # By recording, then by device's id. The plots use them, since reading them again takes as long as attributing.
+    curves: dict[int, dict[str, Curve]]
 
 
 def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     """Attribute all that the run's meters saw."""
-    attempts, spans, warnings, sensed_facts = [], [], [], []
+    attempts, spans, warnings, sensed_facts, curves = [], [], [], [], {}
     books = dict.fromkeys(("seen_joules", "query_joules", "interrupted_joules", "between_joules"), 0.0)
     joules: dict[Device, float] = defaultdict(float)
     idle_watts = defaultdict(list)
@@ -41,6 +44,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         attempts.append(metered.queries)
         spans.append(metered.spans)
         warnings += sensed.warnings
+        curves[start["recording"]] = {device.id: curve for device, curve in sensed.curves.items()}
         sensed_facts.append({"recording": start["recording"], "devices": metered.facts})
         counts = np.array([attempt.counts for attempt in recording.attempts])
         books["seen_joules"] += metered.seen_joules
@@ -76,13 +80,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     if len({frozenset(own["devices"]) for own in sensed_facts}) > 1:
         warnings.append("The parts of this run were metered on different devices. Run it again in one piece.")
     attempt_rows, span_rows = (pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (attempts, spans))
-    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)))
-
-
-def power_trace(folder: RunFolder, start: dict[str, Any], borders: np.ndarray) -> dict[str, np.ndarray]:
-    """Each device's mean watts between `borders`, in the recording that `start` opens. NaN where unknown."""
-    curves = Sensed(folder.readings_path(start["recording"]), start["sensors"]).curves
-    return {device.id: curve.between(borders) / np.diff(borders) for device, curve in curves.items()}
+    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves)
 
 
 def _part(joules: dict[Device, float], estimated: bool) -> float | None:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipw.analysis._energy import power_trace
 from ipw.analysis._results import Results
-from ipw.store._folder import RunFolder
 
 # No sensor tells much about a shorter stretch.
 _SHORTEST_SECONDS = 0.1
@@ -36,15 +34,15 @@ def power_of(results: Results, most_points: int = 600, most_seconds: float = mat
         if (ended := [attempt.entry for attempt in recording.attempts if attempt.ended]) and total < most_seconds:
             start = min(entry["start_unix"] for entry in ended)
             length = min(max(entry["end_unix"] for entry in ended) - start, most_seconds - total)
-            stretches.append((recording.start, start, total, length))
+            stretches.append((results._curves[recording.start["recording"]], start, total, length))
             total += length
     if not total:
         return None
-    folder, width = RunFolder(results.path), max(total / most_points, _SHORTEST_SECONDS)
+    width = max(total / most_points, _SHORTEST_SECONDS)
     borders, traces = [np.zeros(1)], []
-    for opening, start, offset, length in stretches:
+    for curves, start, offset, length in stretches:
         own = np.linspace(0, length, max(int(length / width), 1) + 1)
-        traces.append(power_trace(folder, opening, start + own))
+        traces.append({name: curve.between(start + own) / np.diff(own) for name, curve in curves.items()})
         borders.append(offset + own[1:])
     watts = {}
     for device in results.summary["energy_basis"]:

@@ -11,6 +11,7 @@ from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
 from ipw.analysis._summary import carbon, summarize
 from ipw.analysis._tables import latest_verdicts, tables
+from ipw.energy._curve import Curve
 from ipw.store._folder import RunFolder
 
 
@@ -24,6 +25,7 @@ class Results:
     summary: dict[str, Any] = field(repr=False)
     record: dict[str, Any] = field(repr=False)
     _recordings: list[Recording] = field(repr=False)
+    _curves: dict[int, dict[str, Curve]] = field(repr=False)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
@@ -34,7 +36,7 @@ def load(folder: str | os.PathLike[str]) -> Results:
     queries, spans = tables(run, [attempt for recording in recordings for attempt in recording.attempts], energy)
     scorers = sorted({verdict["scorer"] for verdict in latest_verdicts(run).values()}) or [run.record["scorer"]]
     summary = summarize(run.record, recordings, queries, spans, energy, " and ".join(scorers))
-    return Results(run.path, queries, spans, summary, run.record, recordings)
+    return Results(run.path, queries, spans, summary, run.record, recordings, energy.curves)
 
 
 def with_carbon(results: Results, grams_per_kwh: float | None) -> Results:

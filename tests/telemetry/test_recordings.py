@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from ipw._settings.energy import EnergySettings
-from ipw.analysis._energy import energy_of, power_trace
+from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Attempt, Recording
 from ipw.errors import IpwError
 from ipw.store._folder import FORMAT_VERSION, RunFolder
@@ -52,8 +52,7 @@ def test_each_recording_has_its_own_readings_and_baseline(folder):
     assert energy.facts["books"] == pytest.approx(books)
     assert (energy.facts["measured_joules"], energy.facts["idle_watts"]) == pytest.approx((1000, 60))
     assert (energy.facts["energy_reasons"], energy.warnings) == ({"estimated_joules": "No device is estimated."}, [])
-    trace = power_trace(folder, recordings[2].start, np.array([1, 3, 5, 20]))
-    np.testing.assert_allclose(trace["gpu0"], [70, 300, np.nan])
+    np.testing.assert_allclose(energy.curves[2]["gpu0"].between(np.array([1, 3, 5, 20])), [140, 600, np.nan])
 
 
 def test_an_unsteady_baseline_is_warned_of(folder):
