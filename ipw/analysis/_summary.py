@@ -52,7 +52,7 @@ def summarize(
         "totals": _totals(queries),
         **breakdowns(queries, spans, record["energy_scope"]),
     }
-    return plain(summary | {"warnings": [*warnings_of(summary, queries, spans), *energy.warnings]})
+    return plain(summary | {"warnings": [*warnings_of(record, summary, queries, spans), *energy.warnings]})
 
 
 def carbon(summary: dict[str, Any], grams_per_kwh: float) -> dict[str, Any]:

@@ -33,7 +33,9 @@ def flag_counts(queries: pd.DataFrame) -> Counter[str]:
     return Counter(" ".join(queries["flags"].dropna()).split())
 
 
-def warnings_of(summary: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame) -> list[str]:
+def warnings_of(
+    record: dict[str, Any], summary: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame
+) -> list[str]:
     """The warnings that a run's tables, and the rest of its summary, give rise to."""
     errors = Counter(queries.error.dropna())
     commonest = errors.most_common(1)[0][0][:300] if errors else "see the error column."
@@ -47,7 +49,7 @@ def warnings_of(summary: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFr
     if summary["energy_scope"] == "client":
         warnings.append("The energy scope is client: no sensor saw the model. If its host is yours, add --meter.")
     else:
-        warnings += [*_drift(summary), *_cache(spans), *_harness(summary, queries)]
+        warnings += [*_drift(summary), *_cache(record, spans), *_harness(summary, queries)]
     return warnings
 
 
@@ -72,8 +74,11 @@ def _drift(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Joules vary by {summary['pass_spread']['joules']:.0%} between passes, by drift or by chance. {remedy}"
 
 
-def _cache(spans: pd.DataFrame) -> Iterator[str]:
+def _cache(record: dict[str, Any], spans: pd.DataFrame) -> Iterator[str]:
     """Later calls of a query reuse its own prompt anywhere. What a first call finds cached, another query paid for."""
+    if "threads" in (record.get("server") or {}) and record["config"]["repeats"] == 1:
+        # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
+        return
     firsts = spans.loc[spans.kind == "lm", ["query_id", "repeat", "input_tokens", "cached_tokens"]]
     firsts = firsts.drop_duplicates(["query_id", "repeat"])
     given, cached = firsts.input_tokens.sum(), firsts.cached_tokens.sum()

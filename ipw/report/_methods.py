@@ -7,7 +7,7 @@ from ipw.report._facts import selection_of
 _HOW = {
     "counter": "measured with the energy counter of",
     "power": "measured by integrating the power readings of",
-    "estimate": "estimated, not measured, from the busy time of",
+    "estimate": "estimated, not measured, for",
 }
 
 

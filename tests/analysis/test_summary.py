@@ -125,4 +125,7 @@ def test_a_doubtful_run_warns(words, case):
 def test_a_prompt_cached_by_earlier_queries_warns(run, server):
     usage = {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 90}}
     server.script = [say("1", usage=usage | {"total_tokens": 105})]
-    assert warned(run(agent="simple", max_queries=2).summary, "cache held 90%")
+    results = run(agent="simple", max_queries=2)
+    assert warned(results.summary, "cache held 90%")
+    (results.path / "run.json").write_text(json.dumps(results.record | {"server": {"gpu": False, "threads": 2}}))
+    assert not warned(ipw.load(results.path).summary, "cache held")
