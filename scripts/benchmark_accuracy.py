@@ -65,7 +65,7 @@ def spans(library: Path, seed: list[int], seconds: float, shape: Any, rough: boo
             for place, length in enumerate(lengths(rng, shape, seconds)):
                 watts = (idle if place % 2 else busy) * (rng.uniform(0.8, 1.2) if rough else 1)
                 zeus.begin_window("span", sync_execution=False)
-                with OpenSpan(meter.recorder, "tool" if place % 2 else "lm"):
+                with OpenSpan(meter.recorder, "tool" if place % 2 else "lm", {}):
                     gpu.set_watts(watts)
                     time.sleep(length)
                 by_zeus.append(zeus.end_window("span", sync_execution=False).total_energy)

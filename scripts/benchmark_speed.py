@@ -67,31 +67,34 @@ def used(command: list[str]) -> Used:
 
 
 def query(bench: Bench) -> Iterator[Row]:
-    """The difference between a long and a short run leaves start-up out. Each is the least of three."""
+    """A long run less a short one leaves start-up out. Each round has its own ratio, as the machine's speed drifts."""
     commands = {
         "ipw": (bench.run, 2000),
         "bare Agno": (lambda n: [sys.executable, str(PEERS), "agno", bench.url, str(n)], 2000),
         "a raw client": (lambda n: [sys.executable, str(PEERS), "client", bench.url, str(n)], 2000),
-        "Inspect AI": (lambda n: [bench.peers, str(PEERS), "inspect", bench.url, str(n)], 150),
+        "Inspect AI": (lambda n: [bench.peers, str(PEERS), "inspect", bench.url, str(n)], 100),
     }
-    rounds = [
-        {(name, n): used(line(10 + n)).cpu_seconds for name, (line, more) in commands.items() for n in (0, more)}
-        for _ in range(3)
-    ]
-    least = {key: min(own[key] for own in rounds) for key in rounds[0]}
-    each = {name: (least[name, more] - least[name, 0]) / more * 1000 for name, (_, more) in commands.items()}
+    each: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(5):
+        for name, (line, more) in commands.items():
+            each[name].append((used(line(10 + more)).cpu_seconds - used(line(10)).cpu_seconds) / more * 1000)
     ours = each.pop("ipw")
     for name, theirs in each.items():
-        yield "CPU for each further query", f"{ours:.2f} ms", f"{name}: {theirs:.2f} ms", f"{ours / theirs:.2f}"
+        low, _, middle, _, high = sorted(own / other for own, other in zip(ours, theirs, strict=True))
+        beside, ratio = f"{name}: {statistics.median(theirs):.2f} ms", f"{middle:.2f} ({low:.2f} to {high:.2f})"
+        yield "CPU for each further query", f"{statistics.median(ours):.2f} ms", beside, ratio
 
 
 def span(bench: Bench) -> Iterator[Row]:
+    """Queries of 20 spans each."""
     count, ours, theirs = 20_000, [], []
     for _ in range(3):
-        episode, start = Episode(), time.perf_counter()
-        for _ in range(count):
-            with episode.span("tool", tool="calculator"):
-                pass
+        start = time.perf_counter()
+        for _ in range(count // 20):
+            episode = Episode()
+            for _ in range(20):
+                with episode.span("tool", tool="calculator"):
+                    pass
         ours.append((time.perf_counter() - start) / count * 1e6)
         line, env = [bench.peers, str(PEERS), "zeus", str(count)], os.environ | bench.gpu
         theirs.append(float(subprocess.check_output(line, env=env, stderr=subprocess.DEVNULL).split()[-1]) * 1e6)

@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import functools
+import importlib
+import json
 import logging
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -60,22 +62,21 @@ def through_hooks(function: Function | None, tool: Tool, arguments: dict[str, An
     return str(ended.result)
 
 
+# Agno would import these during the first tool call, and that query would pay.
+for _module in ("agno.team", "agno.offload.store"):
+    importlib.import_module(_module)
+
 # Agno logs to stdout the errors that we raise or record.
 logging.getLogger("agno").addFilter(lambda record: record.levelno < logging.INFO or not CURRENT.get(None))
 
 
 def new_agent(model: Model, tools: list[Tool], options: dict[str, Any]) -> Agent:
     """An agent for one query. Without `resolve_in_context=False`, Agno rewrites `$$` and `{name}` in questions."""
-    functions = [
-        Function(
-            name=tool.name,
-            description=tool.description,
-            parameters=tool.schema,
-            entrypoint=lambda: None,
-            skip_entrypoint_processing=True,
-        )
-        for tool in tools
-    ]
+    functions: list[Any] = [json.loads(tool.definition) for tool in tools]
+    # Agno passes a plain definition on as it is, which is much cheaper, but gives hooks only to a `Function`.
+    if options.get("tool_hooks"):
+        blank: dict[str, Any] = {"entrypoint": lambda: None, "skip_entrypoint_processing": True}
+        functions = [Function(**definition["function"], **blank) for definition in functions]
     return quiet(Agent)(model=model, tools=functions, **{"resolve_in_context": False, **options})
 
 

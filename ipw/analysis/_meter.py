@@ -70,7 +70,7 @@ class Meter:
         """A named stretch of work. Spans may nest, and then each gets only what its children leave."""
         if not self._open:
             raise UsageError("The meter is not running. Open spans inside `with meter:`.")
-        return OpenSpan(self.recorder, "span", name=name)
+        return OpenSpan(self.recorder, "span", {"name": name})
 
     @property
     def spans(self) -> pd.DataFrame:

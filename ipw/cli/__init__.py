@@ -1,5 +1,13 @@
 """The command line. One file for each command; it parses and prints, and decides nothing."""
 
-from ipw.cli._main import main
-
 __all__ = ["main"]
+
+
+def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
+    try:
+        from ipw.cli._main import dispatch
+
+        dispatch()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -21,7 +21,7 @@ for _file in pkgutil.iter_modules(_commands.__path__):
     if isinstance(_command, typer.Typer):
         app.add_typer(_command, name=_file.name)
     else:
-        app.command(_file.name, cls=GroupedCommand)(_command)
+        app.command(_file.name, cls=GroupedCommand, short_help=_command.__doc__.partition("\n")[0])(_command)
 
 
 @app.callback(invoke_without_command=True)
@@ -35,8 +35,8 @@ def _start(
         raise typer.Exit
 
 
-def main() -> None:
-    """Run the command in `sys.argv`, and exit with its status."""
+def dispatch() -> None:
+    """Run the command in `sys.argv`. An error becomes a message and an exit status."""
     # A batch scheduler's SIGTERM acts like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("ipw")

@@ -19,6 +19,8 @@ def _serve() -> None:
     request = parent.request()
     parent.when_gone(lambda: os._exit(0))
 
+    # By default a waiting thread spins for milliseconds, which makes a busy machine many times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     import xllamacpp
 
     params = xllamacpp.CommonParams()

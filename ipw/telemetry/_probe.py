@@ -12,7 +12,7 @@ from ipw.energy._device import MOST_MISMATCH
 from ipw.telemetry.sensors._channel import Channel
 
 # Between reads: in the probe, at most for a counter that ticks, and for anything else.
-_PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.015, 0.05
+_PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.02, 0.05
 _LEAST_SECONDS, _MOST_SECONDS, _QUIET_SECONDS = 0.4, 2.2, 1.2
 # A counter may fall this short of power when read fast.
 _MOST_LOSS = 0.03
@@ -63,7 +63,7 @@ def _chosen(
     channel: Channel, reason: str, *, power: bool = False, faulty: bool = False, tick: float | None = None, **found: Any
 ) -> tuple[Channel, dict[str, Any]]:
     # Fast reads serve to find the moment of each tick, so a counter that moves at every read needs none.
-    poll = min(tick / 2.5, _FAST_SECONDS) if not power and tick and tick > _FAST_SECONDS else _SLOW_SECONDS
+    poll = min(tick / 2.5, _FAST_SECONDS) if not power and tick and tick > 1.5 * _PROBE_SECONDS else _SLOW_SECONDS
     device = dataclasses.replace(channel.device, source="power" if power else "counter", tick_seconds=tick)
     return Channel(device, channel.reads, poll), {"poll_seconds": poll, "reason": reason, "faulty": faulty, **found}
 

@@ -35,20 +35,21 @@ class Span:
 class OpenSpan:
     """A context manager that records a start event, and one end event however the block ends."""
 
-    def __init__(self, recorder: EventRecorder, kind: str, **metadata: Any) -> None:
+    def __init__(self, recorder: EventRecorder, kind: str, metadata: dict[str, Any]) -> None:
         self.id = next(_ids)
         self.results: dict[str, Any] = {}
         self.seconds = 0.0
         self._recorder = recorder
         self._event = _EVENT_OF_KIND.get(kind, kind)
-        self._metadata = {**metadata, "span_id": self.id}
-        self._unended: list[Event] = []
+        self._metadata = metadata
+        metadata["span_id"] = self.id
+        self._unended: list[float] = []
 
     def __enter__(self) -> "OpenSpan":
         if (parent := _enclosing.get()) is not None:
             self._metadata["parent_id"] = parent
         self._token = _enclosing.set(self.id)
-        self._unended.append(self._recorder.record(f"{self._event}_start", **self._metadata))
+        self._unended.append(self._recorder._add(f"{self._event}_start", self._metadata))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -62,8 +63,8 @@ class OpenSpan:
         except IndexError:
             return
         outcome = self.results if error is None else {**self.results, "error": error}
-        end = self._recorder.record(f"{self._event}_end", **self._metadata, **outcome)
-        self.seconds = end.timestamp - start.timestamp
+        end = self._recorder._add(f"{self._event}_end", self._metadata | outcome)
+        self.seconds = end - start
 
 
 def pair_events(events: Iterable[Event]) -> list[Span]:

@@ -35,20 +35,23 @@ class EventRecorder:
     """A thread-safe list of events, in the order of their timestamps."""
 
     def __init__(self) -> None:
-        self._events: list[Event] = []
+        # Plain tuples, so that a span costs the work inside it as little as possible.
+        self._events: list[tuple[str, float, dict[str, Any]]] = []
         self._lock = threading.Lock()
 
     def record(self, event_type: str, **metadata: Any) -> Event:
         """Add an event, stamped now."""
+        return Event(str(event_type), self._add(str(event_type), metadata), metadata)
+
+    def _add(self, event_type: str, metadata: dict[str, Any]) -> float:
         with self._lock:
-            event = Event(str(event_type), now(), metadata)
-            self._events.append(event)
-        return event
+            self._events.append((event_type, timestamp := now(), metadata))
+        return timestamp
 
     def get_events(self) -> list[Event]:
         """A copy of the events so far."""
         with self._lock:
-            return list(self._events)
+            return [Event(*event) for event in self._events]
 
     def clear(self) -> None:
         """Forget the events so far."""

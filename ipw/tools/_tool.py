@@ -56,6 +56,12 @@ class Tool:
         # An empty registry keeps a remote $ref from being fetched.
         return jsonschema.validators.validator_for(self.schema)(self.schema, registry=referencing.Registry())
 
+    @functools.cached_property
+    def definition(self) -> str:
+        """The tool as a Chat Completions request lists it, in JSON."""
+        function = {"name": self.name, "description": self.description, "parameters": self.schema}
+        return json.dumps({"type": "function", "function": function})
+
     @property
     def sole_parameter(self) -> str | None:
         """The parameter that a bare input stands for, if there is just one candidate."""

@@ -114,3 +114,19 @@ def test_progress_says_how_much_of_the_power_is_estimated():
 
 def test_a_sort_key_is_no_secret():
     assert masked({"sort_key": "name", "key": "abc"}) == {"sort_key": "name", "key": "[hidden]"}
+
+
+def test_no_query_pays_for_an_import(server):
+    code = f"""
+import sys, ipw
+from ipw.runs._attempt import Attempt
+
+def work(attempt, agent, real=Attempt.work):
+    before = set(sys.modules)
+    real(attempt, agent)
+    print(sorted(set(sys.modules) - before))
+
+Attempt.work = work
+ipw.run(model="m", base_url="{server.url}", max_queries=1, idle_seconds=0, sensors="estimate")
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
