@@ -9,7 +9,7 @@ from ipw.analysis._compare import compare
 from ipw.errors import UsageError
 from ipw.report._files import write_comparison
 from ipw.report._terminal import print_comparison
-from tests.support.files import ROOT
+from tests.support.docs import run_examples
 from tests.support.recorded import CPU, ESTIMATE, GPU, recorded
 
 JOULES = np.random.default_rng(0).lognormal(2, 0.5, 60)
@@ -190,5 +190,5 @@ def test_a_mistake_is_refused_before_any_run_is_read(options):
 
 def test_the_manuals_example_runs(capsys):
     recorded([10] * 9, model="a"), recorded([50] * 9, model="b")
-    exec(re.search("```python\n(.*?)```", (ROOT / "docs" / "statistics.md").read_text(), re.DOTALL)[1], {})
+    run_examples("docs/statistics.md")
     assert "b takes 5.0x" in capsys.readouterr().out

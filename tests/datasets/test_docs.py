@@ -1,16 +1,14 @@
-import re
 from pathlib import Path
 
 from ipw.datasets import _BUILT_IN
 from ipw.scoring._scorer import find_scorer
-from tests.support.files import ROOT
+from tests.support.docs import blocks
 from tests.support.questions import pairs
 from tests.support.server import say
 
 
 def example(language, holding):
-    page = (ROOT / "docs/datasets.md").read_text(encoding="utf-8")
-    return next(block for block in re.findall(rf"```{language}\n(.*?)```", page, re.S) if holding in block)
+    return next(block for block in blocks("docs/datasets.md", language) if holding in block)
 
 
 def test_the_example_file_loads():

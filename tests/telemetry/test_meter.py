@@ -1,5 +1,4 @@
 import json
-import re
 import time
 
 import psutil
@@ -7,7 +6,7 @@ import pytest
 
 import ipw
 from ipw.errors import UsageError
-from tests.support.files import ROOT
+from tests.support.docs import blocks
 from tests.support.server import use_calculator
 
 
@@ -85,7 +84,7 @@ def test_the_manuals_examples_run(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "test-key")
     kinds = []
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/energy.md").read_text(), re.DOTALL):
+    for example in blocks("docs/energy.md", "python"):
         exec(example.replace('"local"', '"gpt-4o"'), names := {})
         assert (names["meter"].spans.joules > 0).all()
         kinds.append(names["meter"].spans.kind.tolist())

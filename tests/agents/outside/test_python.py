@@ -1,5 +1,4 @@
 import asyncio
-import re
 import sys
 import time
 from pathlib import Path
@@ -14,7 +13,7 @@ from agno.models.openai.like import OpenAILike
 import ipw
 from ipw.agents.react import React
 from ipw.errors import UsageError
-from tests.support.files import ROOT
+from tests.support.docs import blocks
 from tests.support.outside import Counting, products, tokens_of, trace_of
 from tests.support.server import call, calls, fail, observations, say
 
@@ -178,8 +177,8 @@ def test_a_react_object_is_metered_on_its_own_model(server, model, tmp_path):
 def test_the_manuals_examples_run(run, server, name, settings, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.setattr(sys, "path", list(sys.path))
-    example = re.search(rf"```python\n(# {name}\.py.*?)```", (ROOT / "docs/own-agent.md").read_text(), re.DOTALL)
-    Path(f"{name}.py").write_text(example[1])
+    (example,) = (block for block in blocks("docs/own-agent.md", "python") if block.startswith(f"# {name}.py"))
+    Path(f"{name}.py").write_text(example)
     server.script = [say("42")]
     row = run(max_queries=1, **settings).queries.iloc[0]
     assert (row.status, row.answer, row.input_tokens) == ("ok", "42", 10)
