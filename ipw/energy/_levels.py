@@ -15,6 +15,8 @@ from ipw.energy._curve import AVERAGE_SECONDS, Curve
 
 _MOST_STEPS_TO_LEARN_FROM = 2000
 _LONGEST_COUNTER_LAG_SECONDS = 0.3
+# Readings that begin this long before the work are taken to show the device at rest.
+_LEAST_REST_SECONDS = 0.9
 # No step is taken to be more exact than this part of itself.
 _LEAST_NOISE = 0.003
 # How far, in log likelihood, a delay or ramp may fall short of the best and still be thought possible.
@@ -149,7 +151,10 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_erro
     # The last two terms are for what the model leaves out, and for having few steps to judge it by.
     relative = fit.noise**2 * (1 + ratio**2) + 0.05**2 + 1 / len(model.joules) ** 2
     deviation = np.sqrt(relative * model.scale**2 + fit.state_variance[model.state])
-    watts = fit.state_watts[model.state] + np.bincount(fit.cells, fit.own_watts, len(model.state))
+    # Steps say little of a state that lasts milliseconds, but it cannot draw less than the device at rest.
+    rested = borders[0] - model.start[0] >= _LEAST_REST_SECONDS
+    least = np.min(model.joules / (model.end - model.start)) if rested else 0
+    watts = fit.state_watts.clip(least)[model.state] + np.bincount(fit.cells, fit.own_watts, len(model.state))
     return Levels(model.edges, watts.clip(0.02 * model.mean), deviation, response)
 
 

@@ -37,6 +37,22 @@ def test_tool_calls_shorter_than_a_tick_get_their_joules_in_total(seed, tick, bu
     assert spans.joules.min() > 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_brief_tool_call_costs_no_less_than_the_idle_device(seed):
+    # As on a real server, the device rests for longer than the tool runs: 10 ms at each end of a model call too.
+    lengths = np.random.default_rng(seed).uniform(0.4, 0.8, 40)
+    starts = 2 + np.r_[0, np.cumsum(lengths + 0.001)[:-1]]
+    ends = starts + lengths
+    busy = np.c_[starts + 0.01, ends - 0.01].ravel()
+    ticks = np.arange(0, ends[-1] + 0.3, 0.1)
+    busy_seconds = np.interp(ticks, busy, np.r_[0, np.repeat(np.cumsum(lengths - 0.02), 2)[:-1]])
+    spans = [(0, EPOCH + start, EPOCH + end, 1, -1) for start, end in zip(starts, ends, strict=True)]
+    spans += [(0, EPOCH + end, EPOCH + end + 0.001, 0, -1) for end in ends[:-1]]
+    given = readings(EPOCH + ticks, 100 * ticks + 400 * busy_seconds)
+    tools = account(given, work([(EPOCH + starts[0], EPOCH + ends[-1])], spans)).spans.joules[40:]
+    assert 75 < tools.sum() / (39 * 0.001) < 250
+
+
 def test_power_that_is_a_one_second_average_is_put_back_where_it_was_drawn():
     load = Load(0, 3, ramp=0.02, rough=True)
     spans = account(load.read(average=1), load.work, replace(GPU, source="power")).spans
