@@ -17,7 +17,7 @@ from ipw.tools._attachment import attach, detach
 
 
 class Attempt:
-    """Only the agent's work lies between its two times."""
+    """Made and finished by the runner's thread; only the agent's work lies between its two times."""
 
     def __init__(self, number: int, repeat: int, position: int, question: Question, config: RunConfig) -> None:
         self.number, self.question = number, question

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import psutil
 
@@ -37,16 +36,14 @@ class StoppedError(IpwError):
 
 
 class Runner:
-    """One recording. Scoring and writing happen between queries, and the calling thread only watches."""
+    """One recording. Scoring, writing and progress happen in the calling thread, outside each query."""
 
     def __init__(self, setup: Setup, folder: RunFolder, past: Past, passes: int, on_progress: OnProgress) -> None:
         self._setup, self._folder, self._past, self._passes = setup, folder, past, passes
         self._on_progress = on_progress
         self._running: set[Attempt] = set()
-        self._numbers = itertools.count(past.attempts)
-        # Held for all bookkeeping. Once the recording is stopped, nothing more is begun or written.
-        self._turn = threading.Lock()
-        self._stopped = self._over_budget = False
+        self._begun: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
+        self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
         self._unreachable = 0
         self._spent_usd = past.spent_usd
@@ -68,56 +65,46 @@ class Runner:
                 time.sleep(seconds)
                 self._journal.add({"type": "idle", "start_unix": start, "end_unix": now()})
             stack.callback(self._stop, self._cpu_seconds())
-            self._start_unix = now()
-            for repeat in range(self._passes):
-                self._ask_pass(repeat)
-            self._tick()
+            # Threads that last, since a new one for each query costs a quarter as much as the query itself.
+            for _ in range(self._setup.config.concurrency):
+                threading.Thread(target=self._work, name="ipw-worker", daemon=True).start()
+                stack.callback(self._begun.put, None)
+            self._ask_all()
 
-    def _ask_pass(self, repeat: int) -> None:
-        """Return when the whole pass is over, so that the next cannot feed on its prompt cache."""
-        questions = enumerate(self._setup.questions)
-        waiting = ((repeat, *numbered) for numbered in questions if (repeat, numbered[0]) not in self._past.done)
-        workers = self._setup.config.concurrency
-        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
-        for _ in range(workers):
-            threading.Thread(target=self._work, args=[waiting, ended], name="ipw-worker", daemon=True).start()
-        while workers:
-            try:
-                if error := ended.get(timeout=_TICK_SECONDS):
-                    raise error
-                workers -= 1
-            except queue.Empty:
-                self._tick()
-        if self._over_budget:
-            spent = f"The run has cost ${self._spent_usd:.4f}, and --max-cost is {self._setup.config.max_cost:g}."
-            raise StoppedError(spent, "--max-cost MORE")
-
-    def _work(self, waiting: Iterator[tuple[int, int, Question]], ended: "queue.SimpleQueue[Any]") -> None:
-        """A worker does its own bookkeeping, since handing each query over costs a sixth as much as asking it."""
-        attempt = error = None
-        while True:
-            with self._turn:
-                try:
-                    if attempt and not self._stopped:
-                        self._finish(attempt)
-                    attempt = None if self._stopped else self._begin(waiting)
-                except BaseException as raised:
-                    attempt, error, self._stopped = None, raised, True
-            if not attempt:
-                return ended.put(error)
+    def _work(self) -> None:
+        while attempt := self._begun.get():
             attempt.work(self._setup.agent)
+            self._ended.put(attempt)
 
-    def _begin(self, waiting: Iterator[tuple[int, int, Question]]) -> Attempt | None:
-        config = self._setup.config
-        if not (query := next(waiting, None)):
-            return None
-        if config.max_cost is not None and self._spent_usd >= config.max_cost:
-            self._over_budget = True
-            return None
-        attempt = Attempt(next(self._numbers), *query, config)
-        self._running.add(attempt)
-        self._journal.add(attempt.start_line())
-        return attempt
+    def _waiting(self) -> Iterator[tuple[int, int, Question]]:
+        for repeat in range(self._passes):
+            for position, question in enumerate(self._setup.questions):
+                if (repeat, position) not in self._past.done:
+                    yield repeat, position, question
+            # A pass starts only when the one before it is over.
+            self._wait_until_at_most(0)
+
+    def _ask_all(self) -> None:
+        config, numbers = self._setup.config, itertools.count(self._past.attempts)
+        self._start_unix = self._last_tick = now()
+        for repeat, position, question in self._waiting():
+            self._wait_until_at_most(config.concurrency - 1)
+            if config.max_cost is not None and self._spent_usd >= config.max_cost:
+                self._wait_until_at_most(0)
+                spent = f"The run has cost ${self._spent_usd:.4f}, and --max-cost is {config.max_cost:g}."
+                raise StoppedError(spent, "--max-cost MORE")
+            attempt = Attempt(next(numbers), repeat, position, question, config)
+            self._running.add(attempt)
+            self._journal.add(attempt.start_line())
+            self._begun.put(attempt)
+        self._tick()
+
+    def _wait_until_at_most(self, running: int) -> None:
+        while len(self._running) > running:
+            with contextlib.suppress(queue.Empty):
+                self._finish(self._ended.get(timeout=_TICK_SECONDS))
+            if now() - self._last_tick >= _TICK_SECONDS:
+                self._tick()
 
     def _finish(self, attempt: Attempt) -> None:
         # A query that lost its meter or its engine is asked again, like any other that was in flight.
@@ -148,16 +135,16 @@ class Runner:
     def _tick(self) -> None:
         self._check_helpers()
         self._sync()
+        self._last_tick = now()
         if self._on_progress:
-            sampler, verdicts = self._setup.sampler, self._verdicts.copy()
-            asked = verdicts.total()
+            sampler, asked = self._setup.sampler, self._verdicts.total()
             done, planned = len(self._past.done) + asked, self._setup.questions.count * self._passes
             self._on_progress(
                 Progress(
                     done=done,
                     planned=planned,
-                    correct=verdicts[True],
-                    scored=asked - verdicts[None],
+                    correct=self._verdicts[True],
+                    scored=asked - self._verdicts[None],
                     watts=sampler.watts(),
                     estimated=tuple(device.source == "estimate" for device in sampler.devices),
                     seconds_left=(now() - self._start_unix) * (planned - done) / asked if asked else None,
@@ -177,8 +164,6 @@ class Runner:
         return {"harness_cpu_seconds": own, "machine_cpu_seconds": busy}
 
     def _stop(self, cpu_at_start: dict[str, float]) -> None:
-        with self._turn:
-            self._stopped = True
         for attempt in self._running:
             attempt.close()
         used = {name: max(0, seconds - cpu_at_start[name]) for name, seconds in self._cpu_seconds().items()}
