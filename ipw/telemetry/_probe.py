@@ -50,7 +50,7 @@ def probe(channel: Channel) -> tuple[Channel, dict[str, Any]]:
     found: dict[str, Any] = {"tick": tick, "kept_when_fast": fast}
     if abs(fast - 1) > _MOST_LOSS:
         found["kept_when_slow"] = slow = _kept_when_quiet(channel, moves[-1] if tick else None, tick)
-        if fast < 1 and slow - fast > _MOST_LOSS:
+        if fast < 1 and slow - fast > _MOST_LOSS and slow > 1 - MOST_MISMATCH:
             reason = f"Its counter keeps only {fast:.0%} of the energy when read fast, so its power is integrated."
             return _chosen(channel, reason, power=True, faulty=True, **found)
         if abs(fast - 1) > MOST_MISMATCH:
