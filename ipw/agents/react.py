@@ -12,12 +12,14 @@ from typing import Any, Literal, Self
 
 import pydantic
 
+from ipw._extras import how_to_install
+
 try:
     from agno.agent import Agent
     from agno.models.base import Model
     from agno.models.message import Message
 except ImportError as error:
-    raise ImportError('React needs agno. In the checkout of ipw, run: pip install ".[react]"') from error
+    raise ImportError(f"React needs agno. {how_to_install('react')}") from error
 
 from ipw._names import suggestion
 from ipw._settings import RunConfig

@@ -11,6 +11,7 @@ import re
 import threading
 
 from ipw._child import Child, Parent
+from ipw._extras import how_to_install
 from ipw.errors import IpwError, UsageError
 from ipw.scoring._case import Case, Verdict, after_marker, boxed, final_answer, own_part
 
@@ -41,7 +42,7 @@ def score(case: Case) -> Verdict:
 def prepare() -> None:
     """Load math-verify now, so that no query is charged for the import."""
     if not importlib.util.find_spec("math_verify"):
-        raise UsageError('The math scorer needs math-verify. Install it with: pip install ".[math]"')
+        raise UsageError(f"The math scorer needs math-verify. {how_to_install('math')}")
     with _LOCK:
         _worker()
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from ipw._extras import how_to_install
 from ipw._names import suggestion
 from ipw._secrets import scrub
 from ipw.errors import UsageError
@@ -41,7 +42,7 @@ class McpServer:
         try:
             import mcp
         except ImportError as error:
-            raise UsageError('MCP tools need an extra. In the checkout of ipw, run: pip install ".[mcp]"') from error
+            raise UsageError(f"MCP tools need an extra. {how_to_install('mcp')}") from error
 
         self._program, *arguments = map(str, [*_words(command), *_words(args)])
         self._env = _environment(env)

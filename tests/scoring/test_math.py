@@ -1,4 +1,5 @@
 import importlib.util
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -66,5 +67,5 @@ def test_every_reference_solution_of_math500_is_correct():
 
 def test_a_missing_extra_is_refused_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "math_verify", None)
-    with pytest.raises(UsageError, match=r'pip install "\.\[math\]"'):
+    with pytest.raises(UsageError, match=re.escape(f'{sys.executable} -m pip install ".[math]"')):
         find_scorer("math")

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import filelock
 
+from ipw._extras import how_to_install
 from ipw.errors import IpwError, UsageError
 from ipw.runs._study.local import advance, is_done
 from ipw.runs._study.plan import Cell, Plan, check_cells
@@ -27,7 +28,7 @@ def connected(address: str) -> Iterator[None]:
     try:
         import ray
     except ImportError as error:
-        raise UsageError('--ray needs the extra ray. In the checkout of ipw, run: pip install ".[ray]"') from error
+        raise UsageError(f"--ray needs the extra ray. {how_to_install('ray')}") from error
     except KeyError as error:
         # Ray looks for AMD's library as it is imported.
         raise UsageError(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ipw._extras import how_to_install
 from ipw._settings.energy import EnergySettings
 from ipw.energy._device import Device
 from ipw.errors import UsageError
@@ -40,7 +41,7 @@ def _library() -> Any:
         with contextlib.redirect_stdout(None):
             import amdsmi
     except ImportError as error:
-        raise UnavailableError('AMD GPUs need ROCm, and an extra: pip install ".[amd]"', present=present) from error
+        raise UnavailableError(f"AMD GPUs need ROCm, and an extra. {how_to_install('amd')}", present=present) from error
     except (KeyError, OSError, AttributeError) as error:
         # Without ROCm's library the import raises KeyError, and with an older one AttributeError.
         raise UnavailableError(

@@ -3,6 +3,7 @@
 import platform
 from typing import Any, Literal
 
+from ipw._extras import how_to_install
 from ipw._settings.energy import EnergySettings
 from ipw.energy._device import Device
 from ipw.errors import UsageError
@@ -28,7 +29,7 @@ def find(settings: EnergySettings) -> list[Channel]:
     except ImportError as error:
         if not here:
             raise UnavailableError("This is not a Mac with Apple silicon, or not its native Python.") from error
-        raise UnavailableError('Apple silicon needs an extra: pip install ".[apple]"', present="cpu") from error
+        raise UnavailableError(f"Apple silicon needs an extra. {how_to_install('apple')}", present="cpu") from error
     except (RuntimeError, ValueError) as error:
         raise UnavailableError(f"macOS gives no energy figures ({error}). A virtual machine has none.") from error
     channels = [
