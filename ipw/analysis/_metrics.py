@@ -11,7 +11,7 @@ from ipw.analysis._rows import Rows
 
 Metric = dict[str, Any]
 CLIENT_ONLY = "The model runs on another machine, so these joules are the client's alone."
-_NO_TRUTH = "No query has a known answer."
+_NO_TRUTH = "No query was scored: none has a known answer, or the scorer failed."
 _NO_QUERY = "No query has finished."
 
 

@@ -67,8 +67,8 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
 
 def _flags(entry: dict[str, Any], verdict: dict[str, Any]) -> str | None:
     flags = list(entry.get("flags", ()))
-    if verdict.get("error") and verdict["correct"] is None:
-        flags.append("scorer_error")
+    if verdict.get("error"):
+        flags.append("scorer_error" if verdict["correct"] is None else "scorer_timeout")
     elif verdict and entry.get("status") == "ok" and verdict["answer"] is None:
         flags.append("no_answer_found")
     return " ".join(flags) or None

@@ -19,6 +19,7 @@ _FLAGS = {
     "overlaps_stray_work": "overlap unstopped work of a timed-out query, and are charged for its energy.",
     "retried": "retried a model call; the waits count as overhead. Lower --concurrency if the server limits its rate.",
     "scorer_error": "could not be scored, and are left out of accuracy. See scores.jsonl for the errors.",
+    "scorer_timeout": "gave an answer that took too long to compare; they count as wrong. See scores.jsonl for which.",
     "unread_attachment": "had an attachment that the agent did not read. Add --tool read_file, or --model-takes.",
     "no_network": "called a web tool that had no network. Check it and --searxng-url, or replay a --web-cache.",
     "web_replayed": "got web replies from --web-cache, so their joules omit the download. Compare like with like.",

@@ -38,7 +38,9 @@ def methods_of(results: Results) -> str:
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"
         else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",
-        config["concurrency"] > 1 and "Queries that overlap share each slice of energy by a fixed rule.",
+        config["concurrency"] > 1
+        and "Queries that overlap share each slice of energy by a fixed rule, which gives them the CPU energy of "
+        "any rule-based scoring that ran meanwhile too.",
         summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted.",
         "carbon_grams_per_kwh" in summary and f"CO2e assumes {summary['carbon_grams_per_kwh']:g} g/kWh.",
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "

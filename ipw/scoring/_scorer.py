@@ -32,7 +32,7 @@ class Scorer:
             return Verdict(None, False, score=self.failed_score)
         try:
             return self.rule(Case(question, reply, expected))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Verdict(final_answer(reply) or None, None, f"{type(error).__name__}: {error}")
 
 

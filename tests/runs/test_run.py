@@ -130,3 +130,10 @@ Attempt.work = work
 ipw.run(model="m", base_url="{server.url}", max_queries=1, idle_seconds=0, sensors="estimate")
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_the_simple_agent_says_that_it_leaves_tools_unused(run, caplog):
+    run(agent="simple", max_queries=1)
+    assert "calls no tools" not in caplog.text
+    run(agent="simple", tools=["calculator"], max_queries=1)
+    assert "calls no tools" in caplog.text
