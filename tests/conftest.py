@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import subprocess
 import sys
@@ -10,6 +11,11 @@ from tests.support.hub import Hub
 from tests.support.server import ScriptedServer
 
 pytest_plugins = ["tests.support.gpu_fixtures"]
+
+
+def pytest_collection_finish():
+    """Spares each later garbage collection a walk through everything that was imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

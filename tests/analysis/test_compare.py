@@ -16,6 +16,11 @@ JOULES = np.random.default_rng(0).lognormal(2, 0.5, 60)
 CORRECT = [True, True, True, False] * 15
 
 
+def loaded(*arguments, **options):
+    """For a run that is compared more than once."""
+    return ipw.load(recorded(*arguments, **options))
+
+
 def only_pair(*runs, **options):
     found = compare(runs, **options)
     return found.pairs[0], " ".join([*found.pairs[0]["sentences"], *found.notes])
@@ -33,7 +38,7 @@ def test_a_clear_gap_is_said_in_a_sentence(main):
 
 
 def test_a_gap_within_drift_cannot_be_told_by_more_questions():
-    runs = recorded(JOULES), recorded(1.05 * JOULES)
+    runs = loaded(JOULES), loaded(1.05 * JOULES)
     pair, said = only_pair(*runs)
     assert not pair["cost_per_query"]["differs"] and "Cannot tell" in said and "at any number of questions" in said
     assert [row["rank"] for row in compare(runs).rows] == [1, 1]
@@ -56,7 +61,7 @@ def test_passes_that_spread_widen_the_interval_and_sittings_narrow_it():
 
 
 def test_a_run_that_drifted_is_allowed_more_but_costlier_later_questions_are_no_drift():
-    steady, rising = recorded([10] * 40), recorded([10] * 20 + [20] * 20)
+    steady, rising = recorded([10] * 40), loaded([10] * 20 + [20] * 20)
     assert not only_pair(steady, rising)[0]["cost_per_query"]["differs"]
     assert only_pair(rising, recorded([15] * 20 + [30] * 20))[0]["cost_per_query"]["differs"]
 
@@ -72,7 +77,7 @@ def test_only_questions_with_the_same_id_and_text_are_paired():
 
 
 def test_no_correct_answer_gives_a_one_sided_ratio_in_either_order():
-    good, bad = recorded(JOULES, agent="react"), recorded(JOULES / 2, False, agent="simple")
+    good, bad = loaded(JOULES, agent="react"), loaded(JOULES / 2, False, agent="simple")
     for runs in [(good, bad), (bad, good)]:
         found = compare(runs)
         assert "simple has no correct answer, and takes at least" in found.pairs[0]["sentences"][0]
@@ -92,7 +97,7 @@ def test_no_correct_answer_gives_a_one_sided_ratio_in_either_order():
     ],
 )
 def test_unlike_joules_are_not_ranked_but_accuracy_is_compared(first, second, words):
-    runs = recorded([10, 20, 30], **first), recorded([30, 60, 90], **second)
+    runs = loaded([10, 20, 30], **first), loaded([30, 60, 90], **second)
     pair, said = only_pair(*runs)
     assert pair["cost_per_correct"] is pair["cost_per_query"] is None and pair["accuracy"] and words in said
     if "--basis" in words:
@@ -100,7 +105,7 @@ def test_unlike_joules_are_not_ranked_but_accuracy_is_compared(first, second, wo
 
 
 def test_a_meters_estimate_is_ranked_whichever_machine_asked():
-    runs = [ipw.load(recorded([10, 20], devices=[ESTIMATE], host=host)) for host in ("one", "two")]
+    runs = [loaded([10, 20], devices=[ESTIMATE], host=host) for host in ("one", "two")]
     for run in runs:
         run.summary["energy_basis"][0]["meter"] = "meter1"
     assert only_pair(*runs)[0]["cost_per_correct"]
@@ -117,13 +122,13 @@ def test_measured_joules_of_two_machines_are_ranked():
 
 
 def test_hosted_runs_are_ranked_by_dollars():
-    runs = [recorded(JOULES, scope="client", end=lambda _, usd=usd: {"cost_usd": usd}) for usd in (0.01, 0.05)]
+    runs = [loaded(JOULES, scope="client", end=lambda _, usd=usd: {"cost_usd": usd}) for usd in (0.01, 0.05)]
     assert "--by dollars" in only_pair(*runs)[1]
     assert "takes 5.0x the dollars per correct answer" in only_pair(*runs, by="dollars")[1]
 
 
 def test_more_runs_widen_each_pair_and_the_frontier_keeps_both_trade_offs():
-    cheap, good, poor = recorded(JOULES, CORRECT), recorded(3 * JOULES), recorded(4 * JOULES, CORRECT)
+    cheap, good, poor = loaded(JOULES, CORRECT), loaded(3 * JOULES), recorded(4 * JOULES, CORRECT)
     found = compare([cheap, good, poor])
     assert found.pairs[0]["cost_per_correct"]["high"] > only_pair(cheap, good)[0]["cost_per_correct"]["high"]
     assert [(row["rank"], row["frontier"]) for row in found.rows] == [(1, True), (2, True), (3, False)]
@@ -146,7 +151,7 @@ def test_the_frontier_agrees_with_the_figures_beside_it():
 
 
 def test_runs_are_named_by_what_could_explain_a_gap_and_fit_80_columns(capsys, monkeypatch):
-    runs = recorded(JOULES, CORRECT, idle_seconds=1), recorded(JOULES, CORRECT, concurrency=8, instructions="Go. " * 40)
+    runs = loaded(JOULES, CORRECT, idle_seconds=1), loaded(JOULES, CORRECT, concurrency=8, instructions="Go. " * 40)
     found = compare(runs)
     assert [row["label"] for row in found.rows] == ["concurrency=1", "concurrency=8"]
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
@@ -170,6 +175,7 @@ def test_runs_in_any_state_are_compared_without_an_error(tmp_path, capsys):
         recorded([10, 20, 30], scope="client"),
         recorded([10, 20, 30], devices=[ESTIMATE], end=lambda _: {"question_hash": "other"}),
     ]
+    runs = [ipw.load(run) for run in runs]
     for found in (compare(runs), compare(runs[:1]), compare(runs[1:3], by="dollars"), compare(runs, basis=["dram"])):
         print_comparison(found)
         write_comparison(found, tmp_path / "page.html")
