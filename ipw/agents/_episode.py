@@ -1,9 +1,10 @@
 """One query in progress: its spans, its steps and its deadline."""
 
+import contextlib
 import contextvars
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -32,19 +33,13 @@ class Episode(QueryContext):
     steps: list[Step] = field(default_factory=list)
     # What each model call's end event holds.
     calls: list[dict[str, Any]] = field(default_factory=list)
-    _spans: list[OpenSpan] = field(default_factory=list)
 
-    def span(self, kind: str, **metadata: Any) -> OpenSpan:
-        """A span to enter. It ends when the query is stopped, even if its work goes on."""
-        self._spans.append(span := OpenSpan(self.recorder, kind, metadata))
+    @contextlib.contextmanager
+    def span(self, kind: str, **metadata: Any) -> Iterator[OpenSpan]:
+        """A span that ends when the query is stopped, even if its work goes on."""
         self.raise_if_stopped()
-        return span
-
-    def stop(self) -> None:
-        """End the query, its work and its open spans."""
-        super().stop()
-        for span in self._spans[::-1]:
-            span.end("stopped")
+        with OpenSpan(self.recorder, kind, metadata) as span, self.cancelling(lambda: span.end("stopped")):
+            yield span
 
     def add_step(self, step: Step) -> None:
         """Append to the trajectory."""

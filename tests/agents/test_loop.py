@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from ipw.agents._episode import Episode
 from ipw.errors import ModelError, QueryTimeoutError
 from ipw.telemetry._spans import pair_events
 from tests.support.files import write_jsonl
@@ -96,6 +97,15 @@ def test_a_timeout_ends_a_query_that_waits_for_the_model(react, reply, stream):
         agent.run("?")
     events = [event.event_type for event in agent.event_recorder.get_events()]
     assert events == ["lm_inference_start", "lm_inference_end"] * (len(events) // 2)
+
+
+def test_no_span_opens_after_its_query_was_stopped():
+    episode = Episode()
+    span = episode.span("tool", tool="echo")
+    episode.stop()
+    with pytest.raises(QueryTimeoutError), span:
+        pass
+    assert episode.recorder.get_events() == []
 
 
 def test_a_timeout_cancels_an_async_tool(react):
