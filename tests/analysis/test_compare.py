@@ -167,15 +167,14 @@ def test_runs_are_named_by_what_could_explain_a_gap_and_fit_80_columns(capsys, m
 
 def test_runs_in_any_state_are_compared_without_an_error(tmp_path, capsys):
     runs = [
-        recorded([10, 20, 30], model="<b>[red]\x1b[2J"),
-        recorded([], planned=3),
-        recorded([10], planned=3),
-        recorded([10, 20, 30], None),
-        recorded([10, 20, 30], False),
-        recorded([10, 20, 30], scope="client"),
-        recorded([10, 20, 30], devices=[ESTIMATE], end=lambda _: {"question_hash": "other"}),
+        loaded([10, 20, 30], model="<b>[red]\x1b[2J"),
+        loaded([], planned=3),
+        loaded([10], planned=3),
+        loaded([10, 20, 30], None),
+        loaded([10, 20, 30], False),
+        loaded([10, 20, 30], scope="client"),
+        loaded([10, 20, 30], devices=[ESTIMATE], end=lambda _: {"question_hash": "other"}),
     ]
-    runs = [ipw.load(run) for run in runs]
     for found in (compare(runs), compare(runs[:1]), compare(runs[1:3], by="dollars"), compare(runs, basis=["dram"])):
         print_comparison(found)
         write_comparison(found, tmp_path / "page.html")
