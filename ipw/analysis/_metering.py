@@ -10,7 +10,7 @@ import pandas as pd
 from ipw.energy._curve import Curve, curve_of, without
 from ipw.energy._device import Device
 from ipw.energy._ledger import Account, Rows, attribute
-from ipw.energy._policy import Work
+from ipw.energy._work import Usage, Work
 from ipw.telemetry._readings import ReadingsFile
 from ipw.telemetry._remote.timeline import Timeline
 from ipw.telemetry._spans import Span
@@ -188,6 +188,7 @@ def work_of(starts: np.ndarray, ends: np.ndarray, spans_of_query: list[list[Span
         span_is_lm=np.array([span.kind == "lm" for _, span in spans], bool),
         span_parent=np.array([index.get((query, span.metadata.get("parent_id")), -1) for query, span in spans], int),
         span_label=np.array([labels.setdefault(span.name, len(labels)) for _, span in spans], int),
+        usage=Usage.of([span.metadata for _, span in spans]),
     )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from ipw.energy._curve import Curve
 from ipw.energy._device import Device
 from ipw.energy._levels import Response
-from ipw.energy._policy import Policy, Shares, Work
+from ipw.energy._policy import Policy, Shares
 from ipw.energy._split import Split, split
+from ipw.energy._work import Work
 
 # Only a span of two steps is sure to hold a whole one.
 RESOLVING_STEPS = 2

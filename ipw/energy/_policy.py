@@ -5,23 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipw.energy._work import Work
+
 _MOST_LABELS = 12
-
-
-@dataclass(frozen=True, slots=True)
-class Work:
-    """Queries and their spans, in Unix seconds. Every span lies inside its query."""
-
-    query_start: np.ndarray
-    query_end: np.ndarray
-    span_start: np.ndarray
-    span_end: np.ndarray
-    span_query: np.ndarray
-    span_is_lm: np.ndarray
-    # The index of the span that encloses it, or -1.
-    span_parent: np.ndarray
-    # A number that spans with the same name have in common.
-    span_label: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,11 @@
 """A scripted, OpenAI-compatible model server on loopback."""
 
 import contextlib
+import itertools
 import json
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,7 +19,7 @@ class Raw:
     body: object = None
     status: int = 200
     headers: dict = field(default_factory=dict)
-    chunks: list | None = None
+    chunks: Iterable | None = None
 
 
 def say(content, *, finish="stop", usage=(10, 5), **message):
@@ -116,7 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not streamed:
             self.wfile.write(data)
             return
-        for piece in [*reply.chunks, "data: [DONE]\n\n", ""]:
+        for piece in itertools.chain(reply.chunks, ["data: [DONE]\n\n", ""]):
             if isinstance(piece, int | float):
                 time.sleep(piece)
             else:

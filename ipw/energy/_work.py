@@ -1,0 +1,49 @@
+"""What a recording did, in the form that the ledger takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What was recorded of each span, under the names of its metadata. NaN is unknown."""
+
+    input_tokens: np.ndarray
+    cached_tokens: np.ndarray
+    output_tokens: np.ndarray
+    # By the server's own account.
+    prefill_seconds: np.ndarray
+    decode_seconds: np.ndarray
+    # From the span's start to a stream's first and last tokens.
+    first_token_seconds: np.ndarray
+    last_token_seconds: np.ndarray
+
+    @classmethod
+    def of(cls, spans: Sequence[Mapping[str, Any]]) -> "Usage":
+        """From each span's metadata, in which users may have put anything."""
+        given = ([span.get(field.name) for span in spans] for field in fields(cls))
+        return cls(*(np.array([v if isinstance(v, int | float) else None for v in own], float) for own in given))
+
+    def where(self, chosen: np.ndarray) -> "Usage":
+        """The spans that a mask or some indices choose."""
+        return Usage(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """Queries and their spans, in Unix seconds. Every span lies inside its query."""
+
+    query_start: np.ndarray
+    query_end: np.ndarray
+    span_start: np.ndarray
+    span_end: np.ndarray
+    span_query: np.ndarray
+    span_is_lm: np.ndarray
+    # The index of the span that encloses it, or -1.
+    span_parent: np.ndarray
+    # A number that spans with the same name have in common.
+    span_label: np.ndarray
+    usage: Usage
