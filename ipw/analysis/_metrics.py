@@ -37,8 +37,8 @@ def metrics(queries: pd.DataFrame, scope: str) -> dict[str, Metric]:
         "joules_per_correct": joules[1] | left_out,
         "intelligence_per_joule": per_joule | left_out,
         "intelligence_per_watt": per_watt | left_out,
-        "joules_per_output_token": _rate(rows, rows.joules, rows.output_tokens, no_energy or no_tokens),
-        "seconds_per_query": _rate(rows, rows.seconds, None, None if len(rows) else _NO_QUERY),
+        "joules_per_output_token": per_unit(rows, rows.joules, rows.output_tokens, no_energy or no_tokens),
+        "seconds_per_query": per_unit(rows, rows.seconds, None, None if len(rows) else _NO_QUERY),
         "usd_per_query": dollars[0],
         "usd_per_correct": dollars[1] | left_out,
     }
@@ -52,7 +52,7 @@ def accuracy(rows: Rows) -> Metric:
 def costs(rows: Rows, unit: str, scope: str) -> tuple[Metric, Metric]:
     """`joules` or `dollars`, for each query and for each correct answer."""
     reason = why_no_joules(rows, scope) if unit == "joules" else why_no_dollars(rows)
-    per_query, scored = _rate(rows, getattr(rows, unit), None, reason), rows.scored()
+    per_query, scored = per_unit(rows, getattr(rows, unit), None, reason), rows.scored()
     if reason or not len(scored):
         return per_query, unknown(reason or _NO_TRUTH)
     return per_query, _metric(_per_correct(scored, getattr(scored, unit)))
@@ -112,7 +112,8 @@ def _per_correct(scored: Rows, amounts: np.ndarray) -> Estimate:
     return quotient(rate(scored.by_question(amounts), scored.by_question()), _accuracy(scored))
 
 
-def _rate(rows: Rows, amounts: np.ndarray, units: np.ndarray | None, reason: str | None) -> Metric:
+def per_unit(rows: Rows, amounts: np.ndarray, units: np.ndarray | None, reason: str | None) -> Metric:
+    """The sum of `amounts` over that of `units`, or over the number of rows. With a `reason`, it is unknown."""
     return unknown(reason) if reason else _metric(rate(rows.by_question(amounts), rows.by_question(units)))
 
 
