@@ -9,6 +9,7 @@ from ipw.energy._curve import Curve
 from ipw.energy._device import Device
 from ipw.energy._levels import Response
 from ipw.energy._policy import Policy, Shares
+from ipw.energy._service import Service
 from ipw.energy._split import Split, split
 from ipw.energy._work import Work
 
@@ -36,6 +37,10 @@ class Account:
     queries: Rows
     spans: Rows
     overhead_joules: np.ndarray
+    # Parts of each span's joules, if the device runs the model.
+    prefill_joules: np.ndarray
+    decode_joules: np.ndarray
+    runs_model: bool
     between_joules: float
     seen_joules: float
     response: Response | None
@@ -47,20 +52,27 @@ class Ledger:
 
     accounts: dict[Device, Account]
     attribution: np.ndarray
+    # The model calls, and the span of each.
+    service: Service
+    call_span: np.ndarray
 
 
 def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     """Share out what each device drew from the start of the first query to the end of the last."""
     policy = Policy(work, work.query_start.min(), work.query_end.max())
     model_kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
-    accounts, resolution = {}, 0.0
-    for device, curve in curves.items():
-        slices = split(curve, policy.borders, policy.states, device.clock_error_seconds)
-        accounts[device] = _account(policy, slices, device.beside_model and device.kind == model_kind)
-        resolution = max(resolution, slices.resolution_seconds)
+    models = [device for device in curves if device.beside_model and device.kind == model_kind]
+    splits = {
+        device: split(curve, policy.borders, policy.states, device.clock_error_seconds)
+        for device, curve in curves.items()
+    }
+    if models:
+        policy.weigh(policy.service.fit(np.sum([splits[device].joules for device in models], axis=0)))
+    accounts = {device: _account(policy, slices, device in models) for device, slices in splits.items()}
+    resolution = max((slices.resolution_seconds for slices in splits.values()), default=0)
     attribution = np.where(work.span_end - work.span_start >= RESOLVING_STEPS * resolution, "resolved", "interpolated")
     shared = policy.overlapped() | any(device.shared for device in curves)
-    return Ledger(accounts, np.where(shared, "shared", attribution))
+    return Ledger(accounts, np.where(shared, "shared", attribution), policy.service, policy.call_span)
 
 
 def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
@@ -70,13 +82,23 @@ def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
     best, guessed, seconds = share(slices.joules), share(slices.guessed_joules), share(np.diff(policy.borders))
     possible = [best, *map(share, slices.others)]
 
-    def rows(of: str, spread: np.ndarray) -> Rows:
+    def rows(of: str, spread: np.ndarray, doubt: np.ndarray) -> Rows:
         joules, guess, time = getattr(best, of), getattr(guessed, of), getattr(seconds, of)
         others = [getattr(other, of) for other in possible]
-        low = np.min(others, axis=0) - spread - guess
-        high = np.minimum(np.max(others, axis=0) + spread + guess, slices.most_watts * time)
+        low = np.min(others, axis=0) - spread - guess - doubt[0]
+        high = np.minimum(np.max(others, axis=0) + spread + guess, slices.most_watts * time) + doubt[1]
         return Rows(joules, low.clip(0), np.maximum(high, joules), time, guess > 1e-9)
 
     query, span = policy.spread(slices.border_errors, runs_model=runs_model)
-    seen = float(slices.joules.sum())
-    return Account(rows("query", query), rows("span", span), best.overhead, best.between, seen, slices.response)
+    query_doubt, span_doubt = policy.doubt(slices.joules) if runs_model else np.zeros((2, 2))
+    return Account(
+        queries=rows("query", query, query_doubt),
+        spans=rows("span", span, span_doubt),
+        overhead_joules=best.overhead,
+        prefill_joules=best.prefill,
+        decode_joules=best.decode,
+        runs_model=runs_model,
+        between_joules=float(best.between),
+        seen_joules=float(slices.joules.sum()),
+        response=slices.response,
+    )

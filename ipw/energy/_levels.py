@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
+from ipw.energy._arrays import distance
 from ipw.energy._curve import AVERAGE_SECONDS, Curve
 
 _MOST_STEPS_TO_LEARN_FROM = 2000
@@ -86,7 +87,7 @@ class _Model:
     def __init__(self, curve: Curve, borders: np.ndarray, states: np.ndarray) -> None:
         # Long slices are cut further, since only the watts near a border say how to split there.
         cuts = curve.unix[::3]
-        cuts = cuts[_distance(cuts, borders) > 1.5 * curve.step_seconds]
+        cuts = cuts[distance(cuts, borders) > 1.5 * curve.step_seconds]
         ends = min(borders[0], curve.unix[0]) - 5, max(borders[-1], curve.unix[-1]) + 5
         self.edges = np.unique(np.r_[ends, borders, cuts])
         of_cell = np.r_[0, states, 0][np.searchsorted(borders, self.edges[:-1], "right")]
@@ -141,7 +142,7 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_erro
     model = _Model(curve, borders, states)
     longest = {"counter": _LONGEST_COUNTER_LAG_SECONDS, "power": 0.7 * AVERAGE_SECONDS}.get(curve.source, 0)
     changes = borders[np.diff(np.r_[0, states, 0]) != 0]
-    rows = np.flatnonzero(_distance(model.end - longest / 2, changes) < longest + 3 * curve.step_seconds)
+    rows = np.flatnonzero(distance(model.end - longest / 2, changes) < longest + 3 * curve.step_seconds)
     if len(rows) < 8:
         rows = np.arange(len(model.joules))
     # Stretches from all over a long recording.
@@ -205,10 +206,3 @@ def _learn(model: _Model, rows: np.ndarray, least: float, most: float, source: s
     # A ramp of some other shape would seem shorter or longer than it is.
     others = (float(min(possible)), float(max(possible))), (float(shortest / 2), float(longest * 1.5))
     return Response(float(lag), float(ramp), int(shape), *others), ratio
-
-
-def _distance(times: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """From each of `times` to the nearest of the sorted `marks`."""
-    marks = np.r_[-np.inf, marks, np.inf]
-    following = np.searchsorted(marks, times)
-    return np.minimum(marks[following] - times, times - marks[following - 1])

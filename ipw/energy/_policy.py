@@ -1,125 +1,135 @@
 """Who gets each slice of a device's energy. This is a stated policy, not a measurement."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ipw.energy._arrays import count_open, running
+from ipw.energy._phases import phases_of
+from ipw.energy._service import Pool, Service, Weights
+from ipw.energy._spread import Holdings
 from ipw.energy._work import Work
 
 _MOST_LABELS = 12
+_PREFILL_STATE = -100
 
 
 @dataclass(frozen=True, slots=True)
 class Shares:
-    """One amount, given away. A query's is its spans' plus its overhead."""
+    """One amount, given away. A query's is its spans' plus its overhead; `prefill` and `decode` are parts of a span's."""
 
     query: np.ndarray
     span: np.ndarray
     overhead: np.ndarray
-    between: float
+    between: np.ndarray
+    prefill: np.ndarray
+    decode: np.ndarray
 
 
 class Policy:
-    """Cuts the timeline at every border, once, and then shares out any amount for each slice."""
+    """Cuts the timeline at every border, once, and then shares out any amount for each slice.
+
+    A slice of the device that runs the model goes to the open calls, as `service` says. Any other slice goes equally
+    to the open queries, and inside each equally to its open innermost spans.
+    """
 
     def __init__(self, work: Work, start_unix: float, end_unix: float) -> None:
         self._work = work
-        self.borders = np.unique(
-            np.r_[start_unix, end_unix, work.query_start, work.query_end, work.span_start, work.span_end]
-        )
-        lm_start, lm_end = work.span_start[work.span_is_lm], work.span_end[work.span_is_lm]
-        self._open_queries = self._count_open(work.query_start, work.query_end)
-        self._open_calls = self._count_open(lm_start, lm_end)
+        start, end, self._owner = _innermost_pieces(work)
+        is_call = work.span_is_lm[self._owner]
+        # The span of each call. One that encloses others is a call only between them, and its usage fits no piece.
+        self.call_span = self._owner[is_call]
+        usage = work.usage.where(self.call_span, known=~np.isin(self.call_span, work.span_parent))
+        phases, *others = phases_of(start[is_call], end[is_call], work.span_query[self.call_span], usage)
+        times = [work.query_start, work.query_end, work.span_start, work.span_end]
+        self.borders = np.unique(np.concatenate([[start_unix, end_unix], *times, phases.served, phases.first, phases.last]))
+        self.service = Service(phases, self.borders, others)
+        self._open_queries = count_open(work.query_start, work.query_end, self.borders[:-1])
+        self._pieces, self._queries = np.searchsorted(self.borders, [start, end]), np.searchsorted(self.borders, times[:2])
 
         # Each query's own timeline, end to end: its borders, with what opens or closes at each.
-        start, end, self._owner = _innermost_pieces(work)
-        queries, calls = np.arange(len(work.query_start)), work.span_query[work.span_is_lm]
-        query = np.r_[np.tile(work.span_query[self._owner], 2), calls, calls, queries, queries].astype(int)
-        unix = np.r_[start, end, lm_start, lm_end, work.query_start, work.query_end]
-        sizes = [len(start), len(start), len(calls), len(calls), 2 * len(queries)]
-        order = np.lexsort((unix, query))
-        self._query, self._border = query[order], np.searchsorted(self.borders, unix[order])
-        self._innermost = np.cumsum(np.repeat([1, -1, 0, 0, 0], sizes)[order])[:-1]
-        self._own_calls = np.cumsum(np.repeat([0, 0, 1, -1, 0], sizes)[order])[:-1]
+        queries = np.arange(len(work.query_start))
+        query = np.r_[np.tile(work.span_query[self._owner], 2), queries, queries].astype(int)
+        border = np.r_[self._pieces.ravel(), self._queries.ravel()]
+        order = np.lexsort((border, query))
+        self._query, self._border = query[order], border[order]
+        self._innermost = np.cumsum(np.repeat([1, -1, 0], [len(start), len(start), 2 * len(queries)])[order])[:-1]
         self._piece_start, self._piece_end = np.argsort(order)[: 2 * len(start)].reshape(2, -1)
         self._in_query = np.diff(self._query) == 0
 
-        # What goes on in each slice. Slices in one state are expected to draw alike; model calls are negative.
-        self.states = np.minimum(self._open_queries, 1)
-        labels = work.span_label[self._owner]
-        commonest = np.argsort(-np.bincount(labels), kind="stable")[:_MOST_LABELS]
-        self.states[self._count_open(start, end) > 0] = 2
-        for state, label in enumerate(commonest, 3):
-            self.states[self._count_open(start[labels == label], end[labels == label]) > 0] = state
-        self.states = np.where(self._open_calls > 0, -np.ceil(np.log2(2 * self._open_calls.clip(1))), self.states)
+        self.states = self._states(start[~is_call], end[~is_call], work.span_label[self._owner[~is_call]])
+        self.weigh(Weights())
+
+    def weigh(self, weights: Weights) -> None:
+        """From now on, calls that are served together share by these weights."""
+        self._pools = self.service.pools(weights)
+        self._holdings: dict[bool, tuple[Holdings, Holdings]] = {}
 
     def share(self, slices: np.ndarray, *, runs_model: bool) -> Shares:
         """Give each slice away once. Whoever has a part in a NaN slice gets NaN."""
-        known = self._share(np.nan_to_num(slices), runs_model)
         if not np.isnan(slices).any():
-            return known
-        unknown = self._share(np.isnan(slices).astype(float), runs_model)
-        return Shares(
-            np.where(unknown.query > 0, np.nan, known.query),
-            np.where(unknown.span > 0, np.nan, known.span),
-            np.where(unknown.overhead > 0, np.nan, known.overhead),
-            np.nan if unknown.between else known.between,
-        )
+            return self._share(slices, runs_model)
+        known, unknown = (self._share(own, runs_model) for own in (np.nan_to_num(slices), np.isnan(slices) * 1.0))
+        lost = {name: getattr(unknown, name) > 0 for name in Shares.__slots__}
+        return replace(known, **{name: np.where(lost[name], np.nan, getattr(known, name)) for name in lost})
 
     def spread(self, errors: np.ndarray, *, runs_model: bool) -> tuple[np.ndarray, np.ndarray]:
-        """How far each query and each span can be off, if up to `errors` joules lie on the wrong side of each border.
+        """How far each query and each span can be off, if up to `errors` joules lie on the wrong side of each border."""
+        if runs_model not in self._holdings:
+            unit, queries = self._each_query(runs_model), np.arange(len(self._work.query_start))
+            calls = list(self._pools.values()) * runs_model
+            by_query = [(self._work.span_query[self.call_span], pool) for pool in calls]
+            by_query.append((queries, Pool(*self._queries, np.ones(len(queries)), unit)))
+            by_span = [(self.call_span, pool) for pool in calls]
+            by_span.append((self._owner, Pool(*self._pieces, np.ones(len(self._owner)), unit)))
+            self._holdings[runs_model] = Holdings(by_query, len(queries)), Holdings(by_span, len(self._work.span_start))
+        query, span = self._holdings[runs_model]
+        return query.spread(errors), span.spread(errors)
 
-        A border counts only as far as the owner's share changes there, so one inside a lone query costs it nothing.
-        """
-        each_call, each_query = self._weights(runs_model)
-        parts = np.flatnonzero(self._in_query & (np.diff(self._border) > 0))
-        first, last, calls = self._border[parts], self._border[parts + 1] - 1, self._own_calls[parts]
-
-        def within(weights: np.ndarray) -> np.ndarray:
-            running = _running(np.abs(np.diff(weights)) * errors[1:-1])
-            return running[last] - running[first]
-
-        inner = np.where((calls > 0) & runs_model, calls * within(each_call), within(each_query))
-        opening, closing = (calls * each_call[at] + each_query[at] for at in (first, last))
-        alone = np.zeros(len(self._in_query))
-        alone[parts] = inner + opening * errors[first] + closing * errors[last + 1]
-        query = self._query[parts]
-        cancelled = 2 * np.minimum(closing[:-1], opening[1:]) * errors[first[1:]] * (np.diff(query) == 0)
-        count = len(self._work.query_start)
-        whole = np.bincount(query, alone[parts], count) - np.bincount(query[1:], cancelled, count)
-        return np.maximum(whole, 0), self._to_spans(alone)
+    def doubt(self, joules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many fewer, and how many more, of the model's device's joules each query and each span may have caused."""
+        count = len(self._work.span_start)
+        spans = np.array([np.bincount(self.call_span, own, count) for own in self.service.doubt(joules, self._pools)])
+        return np.array([np.bincount(self._work.span_query, own, len(self._work.query_start)) for own in spans]), spans
 
     def overlapped(self) -> np.ndarray:
         """Whether each span ran beside another query, or beside another span of its own query."""
-        crowded = np.diff(_running(self._open_queries > 1)[self._border]) > 0
+        crowded = np.diff(running(self._open_queries > 1)[self._border]) > 0
         return self._to_spans((crowded | (self._innermost > 1)) * (np.diff(self._border) > 0) * 1.0) > 0
 
-    def _weights(self, runs_model: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The part of each slice that goes to each open model call, and to each open query."""
-        to_calls = (self._open_calls > 0) & runs_model
-        return to_calls / np.maximum(self._open_calls, 1), ~to_calls / np.maximum(self._open_queries, 1)
+    def _states(self, start: np.ndarray, end: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """What goes on in each slice, given the tools' pieces. Slices in one state are expected to draw alike.
+
+        0 is nothing, 1 a query, and above that a tool. A model at work is negative: by its batch, or in prefill.
+        """
+        at, states = self.borders[:-1], np.minimum(self._open_queries, 1)
+        states[count_open(start, end, at) > 0] = 2
+        for state, label in enumerate(np.argsort(-np.bincount(labels), kind="stable")[:_MOST_LABELS], 3):
+            states[count_open(start[labels == label], end[labels == label], at) > 0] = state
+        decoding = self.service.decoding
+        states = np.where(decoding > 0, -np.ceil(np.log2(2 * decoding.clip(1))), states)
+        return np.where(self.service.reading > 0, _PREFILL_STATE - (decoding > 0), states)
+
+    def _each_query(self, runs_model: bool) -> np.ndarray:
+        """The part of each slice that goes to each open query."""
+        return ((self.service.open_calls == 0) | (not runs_model)) / np.maximum(self._open_queries, 1)
 
     def _share(self, slices: np.ndarray, runs_model: bool) -> Shares:
-        each_call, each_query = (np.diff(_running(slices * w)[self._border]) for w in self._weights(runs_model))
-        parts = np.where(self._in_query, self._own_calls * each_call + each_query, 0)
+        parts = np.where(self._in_query, np.diff(running(slices * self._each_query(runs_model))[self._border]), 0)
         count, span = len(self._work.query_start), self._to_spans(parts)
         overhead = np.bincount(self._query[:-1], np.where(self._innermost > 0, 0, parts), count).astype(float)
+        pools = self._pools if runs_model else {}
+        paid = {name: np.bincount(self.call_span, pool.give(slices), len(span)) for name, pool in pools.items()}
+        span, none = sum(paid.values(), span), np.zeros(len(span))
         query = overhead + np.bincount(self._work.span_query, span, count)
-        return Shares(query, span, overhead, float(slices[self._open_queries == 0].sum()))
+        decode = paid.get("decode", none) + paid.get("context", none)
+        return Shares(query, span, overhead, slices[self._open_queries == 0].sum(), paid.get("prefill", none), decode)
 
     def _to_spans(self, parts: np.ndarray) -> np.ndarray:
-        each_span = _running(np.where(self._innermost > 0, parts / np.maximum(self._innermost, 1), 0))
+        each_span = running(np.where(self._innermost > 0, parts / np.maximum(self._innermost, 1), 0))
         pieces = each_span[self._piece_end] - each_span[self._piece_start]
         return np.bincount(self._owner, pieces, len(self._work.span_start)).astype(float)
-
-    def _count_open(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        at = self.borders[:-1]
-        return np.searchsorted(np.sort(start), at, "right") - np.searchsorted(np.sort(end), at, "right")
-
-
-def _running(amounts: np.ndarray) -> np.ndarray:
-    return np.r_[0.0, np.cumsum(amounts)]
 
 
 def _innermost_pieces(work: Work) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -27,9 +27,9 @@ class Usage:
         given = ([span.get(field.name) for span in spans] for field in fields(cls))
         return cls(*(np.array([v if isinstance(v, int | float) else None for v in own], float) for own in given))
 
-    def where(self, chosen: np.ndarray) -> "Usage":
-        """The spans that a mask or some indices choose."""
-        return Usage(*(getattr(self, field.name)[chosen] for field in fields(self)))
+    def where(self, chosen: np.ndarray, known: np.ndarray) -> "Usage":
+        """The spans with these indices, with nothing for those that are not `known`."""
+        return Usage(*(np.where(known, getattr(self, field.name)[chosen], np.nan) for field in fields(self)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,7 @@ class Call:
     prompt: int
     output: int
     cached: int = 0
-    # Its watts, as a part of the machine's.
+    # The watts of its steps, as a part of the machine's.
     appetite: float = 1.0
     arrived: float = np.nan
     started: float = np.nan
@@ -102,7 +102,7 @@ class Engine:
                 step.reads[call] = tokens = min(call.unread, room)
                 call.started, room = np.fmin(call.started, now), room - tokens
                 seconds = 0.002 + tokens / machine.prefill_tokens_per_second
-                step.costs[call] = seconds * machine.prefill_watts * call.appetite
+                step.costs[call] = seconds * machine.prefill_watts
                 step.seconds += seconds
         writing = [call for call in self.running if call.written] if machine.chunk_tokens or not reading else []
         for call in writing:
@@ -110,8 +110,10 @@ class Engine:
             seconds = machine.step_seconds * crowd / len(writing) + machine.context_seconds * (
                 call.prompt + call.written
             )
-            step.costs[call] = seconds * machine.decode_watts * crowd * call.appetite
+            step.costs[call] = seconds * machine.decode_watts * crowd
             step.seconds += seconds
+        appetite = np.mean([call.appetite for call in step.costs] or 1)
+        step.costs = {call: cost * appetite for call, cost in step.costs.items()}
         return step if step.costs else None
 
     def finish(self, step, now):

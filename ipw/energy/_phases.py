@@ -1,0 +1,112 @@
+"""Each model call's waiting, prefill and decode: by the server's timings, else by its stream, else by a fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ipw.energy._arrays import distance
+from ipw.energy._queueing import Calls, fitted_schedules, prefill_starts
+from ipw.energy._work import Usage
+
+# How much longer than its call a server's timings may be, in seconds and as a part of it: two clocks differ.
+_SLACK_SECONDS, _SLACK = 0.002, 0.01
+# No model decodes this fast, nor at this part of the run's usual time for a token. Such a stream was held back.
+_LEAST_TOKEN_SECONDS, _LEAST_OF_USUAL = 0.0003, 0.15
+# A reply is at least this late, and is not thought to be later than that.
+_LEAST_LATE_SECONDS, _MOST_LATE_SECONDS = 0.002, 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Phases:
+    """For each call, start <= served <= first <= last <= end. Prefill ends with the first token."""
+
+    start: np.ndarray
+    served: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    end: np.ndarray
+    # `server`, `stream` or `fitted`.
+    source: np.ndarray
+    # Whether prefill could be told from decode. If not, all of the call's service is shared out as decode is.
+    divided: np.ndarray
+    # How many seconds of the whole device it may have had beyond these phases, or short of them.
+    doubt_seconds: np.ndarray
+    # Why a better source was passed over, or None.
+    note: np.ndarray
+    # The tokens that prefill read, the tokens that decode wrote, and its mean context meanwhile. NaN is unknown.
+    read: np.ndarray
+    decoded: np.ndarray
+    context: np.ndarray
+
+
+def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usage) -> list[Phases]:
+    """The likeliest phases, then any others that fit nearly as well."""
+    seconds, calls = end - start, Calls(start, end, _read(start, query, usage), (usage.output_tokens - 1).clip(0))
+    timed, streamed, note = _sources(seconds, calls.decoded, usage)
+    ended = np.where((usage.last_token_seconds > 0) & streamed, start + usage.last_token_seconds, end)
+    # What follows a stream's last token, such as its usage, is no work of the device.
+    last = np.clip(ended, np.where(timed, start + usage.prefill_seconds + usage.decode_seconds, start), end)
+    first = np.where(timed, last - usage.decode_seconds, start + usage.first_token_seconds).clip(start, last)
+    served = np.maximum(first - usage.prefill_seconds, start)
+    streamed &= ~timed
+    fitted = ~timed & ~streamed
+    source = np.select([timed, streamed], ["server", "stream"], "fitted")
+    context = usage.input_tokens + calls.decoded / 2
+    doubt, read = np.zeros(len(start)), calls.read[:, 0]
+    known = Phases(start, served, first, last, end, source, ~fitted, doubt, note, read, calls.decoded, context)
+    possible = [
+        replace(
+            known,
+            served=np.where(fitted, schedule.served, served),
+            first=np.where(fitted, schedule.first, first),
+            divided=~fitted | schedule.divided,
+            doubt_seconds=np.where(fitted, schedule.misfit_seconds, 0),
+        )
+        for schedule in (fitted_schedules(calls) if fitted.any() else [])
+    ]
+    return [_completed(phases, calls, streamed) for phases in possible or [known]]
+
+
+def _sources(seconds: np.ndarray, decoded: np.ndarray, usage: Usage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each call's timings can be used, whether its stream can, and a note where either was passed over."""
+    total = usage.prefill_seconds + usage.decode_seconds
+    negative = (usage.prefill_seconds < 0) | (usage.decode_seconds < 0)
+    too_long = total > seconds * (1 + _SLACK) + _SLACK_SECONDS
+    timed = (total > 0) & ~negative & ~too_long
+    given = ~np.isnan(usage.prefill_seconds) | ~np.isnan(usage.decode_seconds)
+
+    writing = np.fmin(usage.last_token_seconds, seconds) - usage.first_token_seconds
+    streamed = (usage.first_token_seconds >= 0) & (writing >= 0)
+    pace = np.where(streamed & (decoded >= 3), writing / decoded.clip(1), np.nan)
+    usual = np.nanmedian(pace) if not np.isnan(pace).all() else 0
+    held = pace < max(_LEAST_TOKEN_SECONDS, _LEAST_OF_USUAL * usual)
+
+    note = np.full(len(seconds), None)
+    note[held] = "its stream came all at once"
+    note[given | (timed.any() & ~np.isnan(decoded))] = "the server's timings are missing"
+    note[too_long] = "the server's timings are longer than the call"
+    note[negative] = "the server's timings are negative"
+    note[timed] = None
+    return timed, streamed & ~held, note
+
+
+def _read(start: np.ndarray, query: np.ndarray, usage: Usage) -> np.ndarray:
+    """`Calls.read`. A server that gives no count of cached tokens may still have kept the query's last prompt."""
+    uncached = (usage.input_tokens - np.nan_to_num(usage.cached_tokens)).clip(0)
+    order, sent = np.lexsort((start, query)), np.zeros(len(start))
+    sent[order[1:]] = np.nan_to_num(usage.input_tokens[order[:-1]]) * (np.diff(query[order]) == 0)
+    return np.c_[uncached, np.where(np.isnan(usage.cached_tokens) & (sent < uncached), uncached - sent, uncached)]
+
+
+def _completed(phases: Phases, calls: Calls, streamed: np.ndarray) -> Phases:
+    """With the start of each streamed call's prefill, and the doubt that late replies leave."""
+    served, doubt = phases.served.copy(), phases.doubt_seconds.copy()
+    if streamed.any():
+        used = np.flatnonzero(streamed | (phases.served < phases.last))
+        starts, doubts = prefill_starts(calls.where(used), phases.first[used], phases.last[used])
+        served[streamed], doubt[streamed] = starts[streamed[used]], doubts[streamed[used]]
+    # Service begins when a call comes or another hands over, so the gap from those shows how late the replies were.
+    handovers = np.sort(np.r_[phases.last, phases.first])
+    late = np.minimum(served - phases.start, distance(served, handovers)).clip(0, _MOST_LATE_SECONDS)
+    usual = np.mean(late) if len(late) else 0
+    return replace(phases, served=served, doubt_seconds=doubt + late + usual + _LEAST_LATE_SECONDS)

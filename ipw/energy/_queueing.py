@@ -1,0 +1,172 @@
+"""When a server that does not say so served each call, from token counts and the order of events.
+
+The server is taken to have some number of slots, to fill them in order of arrival, and to read one prompt at a time.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipw.energy._arrays import count_open, robust_fit, running
+
+_MOST_CALLS_TO_LEARN_FROM = 1500
+_LEAST_CALLS = 8
+# What a call takes whatever its tokens is expected to be below this.
+_FIXED_SECONDS = 0.03
+# Prefill is told from decode only if the standard error of the line between them is below this part of either.
+_SURE = 0.15
+# Tokens that arrive this close together came from one step.
+_STEP_SECONDS = 0.004
+
+
+@dataclass(frozen=True, slots=True)
+class Calls:
+    """Model calls, in Unix seconds and tokens. NaN is unknown."""
+
+    start: np.ndarray
+    end: np.ndarray
+    # Calls x 2: the prompt's tokens that are not known to be cached, and those that its query had not sent before.
+    read: np.ndarray
+    # The tokens after the first, which prefill yields.
+    decoded: np.ndarray
+
+    @property
+    def counted(self) -> np.ndarray:
+        """Whether each call's tokens are known."""
+        return ~np.isnan(self.read[:, 0] + self.decoded)
+
+    def where(self, chosen: np.ndarray) -> "Calls":
+        """The calls that a mask or some indices choose."""
+        return Calls(self.start[chosen], self.end[chosen], self.read[chosen], self.decoded[chosen])
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """When each call's service began and its first token came. Without `divided` the two are one."""
+
+    served: np.ndarray
+    first: np.ndarray
+    divided: np.ndarray
+    # How far the time that it was served is from what its tokens predict; infinite if they predict nothing.
+    misfit_seconds: np.ndarray
+
+
+def fitted_schedules(calls: Calls) -> list[Schedule]:
+    """A schedule for the number of slots that fits best, then for the fewest and the most that fit nearly as well."""
+    most = max(int(count_open(calls.start, calls.end, calls.start).max()), 1)
+    if calls.counted.sum() < _LEAST_CALLS:
+        undivided, unknown = np.zeros(len(calls.start), bool), np.full(len(calls.start), np.inf)
+        return [Schedule(served, served, undivided, unknown) for served in (calls.start, _served(calls, 1))]
+    order = np.argsort(calls.start, kind="stable")
+    some = calls.where(order[: np.searchsorted(np.cumsum(calls.counted[order]), _MOST_CALLS_TO_LEARN_FROM) + 1])
+
+    def misfit(served: np.ndarray) -> float:
+        design, seconds = _design(some, served)[some.counted], (some.end - served)[some.counted]
+        return float(np.abs(seconds - design @ _rates(design, seconds)).mean())
+
+    misfits: dict[int, float] = {}
+    low, high = 1, most
+    while untried := set(np.geomspace(low, high, 12).round().astype(int).tolist()) - set(misfits):
+        misfits |= {slots: misfit(_admitted(some.start, some.end, slots)) for slots in untried}
+        tried, best = sorted(misfits), min(misfits, key=lambda slots: (misfits[slots], slots))
+        low, high = tried[max(tried.index(best) - 1, 0)], tried[min(tried.index(best) + 1, len(tried) - 1)]
+    # One slot may take its calls in any order. Tokens do not explain the gaps between ends by chance.
+    if (unordered := misfit(served := _served(some, 1))) < 0.3 * (some.end - served).mean():
+        misfits[1] = min(misfits[1], unordered)
+    best = min(misfits, key=lambda slots: (misfits[slots], slots))
+    limit = misfits[best] * (1.1 + 8 / some.counted.sum()) + 1e-3
+    others = [slots for slots in misfits if misfits[slots] <= limit]
+    return [_schedule(calls, slots) for slots in dict.fromkeys([best, min(others), max(others)])]
+
+
+def prefill_starts(calls: Calls, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """When the prefills that ended at `first` began, and how many seconds each may be off.
+
+    A prefill cannot begin before its call came, a slot was free and the prefill before it ended. The time from then
+    is fitted as a + b * tokens. Where the two agree it began then; elsewhere it is laid back by that rate.
+    """
+    order = np.argsort(first, kind="stable")
+    calls, first, last = calls.where(order), first[order], last[order]
+    beside = count_open(first, np.maximum(last - 0.01, first), first - 1e-6)
+    slots = int(np.quantile(beside, 0.95, method="higher")) + 1
+    free = _admitted(calls.start, last, slots)
+    earliest = np.maximum(np.where(free < first, free, calls.start), np.r_[-np.inf, first[:-1]])
+    room = first - earliest
+
+    together = np.cumsum((room > _STEP_SECONDS) | (slots == 1))
+    design = np.c_[np.ones(len(first)), np.nan_to_num(calls.read)]
+    sums = np.transpose([np.bincount(together, column) for column in (*design.T, room)])
+    sums = sums[:: -(-len(sums) // _MOST_CALLS_TO_LEARN_FROM)]
+    expected = (design @ robust_fit(sums[:, :-1], sums[:, -1])).clip(1e-4)
+    due = running(expected)
+    laid_back = np.maximum(due[:-1] + np.minimum.accumulate((first - due[1:])[::-1])[::-1], calls.start)
+    agrees = (np.abs(np.log(room.clip(1e-9) / expected)) < 0.5) | (slots == 1)
+    doubt = np.minimum(np.abs(room - expected), expected) * (slots > 1)
+    back = np.argsort(order)
+    return np.where(agrees, earliest, laid_back)[back], doubt[back]
+
+
+def _admitted(start: np.ndarray, end: np.ndarray, slots: int) -> np.ndarray:
+    """When each call gets a slot, if they are taken in the order given. One that ends before then takes none."""
+    free, admitted = [-np.inf] * slots, []
+    for came, left in zip(start.tolist(), end.tolist(), strict=True):
+        admitted.append(max(came, free[0]))
+        heapq.heappushpop(free, left)
+    return np.array(admitted)
+
+
+def _served(calls: Calls, slots: int) -> np.ndarray:
+    served, order = np.empty(len(calls.start)), np.argsort(calls.start, kind="stable")
+    served[order] = _admitted(calls.start[order], calls.end[order], slots)
+    if slots == 1:
+        order = np.argsort(calls.end, kind="stable")
+        order = order[(calls.counted | (served < calls.end))[order]]
+        served[order] = _admitted(calls.start[order], calls.end[order], 1)
+    return np.minimum(served, calls.end)
+
+
+def _design(calls: Calls, served: np.ndarray) -> np.ndarray:
+    """Calls x 6, for: seconds served = a + b @ read + c * decoded + d * decoded * others + e * others' prompts.
+
+    `others` is the mean number of calls served beside it, and their prompts are those admitted while it was served.
+    """
+    served, read = np.minimum(served, calls.end), np.nan_to_num(calls.read[:, 0])
+    times = np.unique(np.r_[served, calls.end])
+    busy = running(count_open(served, calls.end, times[:-1]) * np.diff(times))
+    others = (np.interp(calls.end, times, busy) - np.interp(served, times, busy)) / (calls.end - served).clip(1e-9) - 1
+    order = np.argsort(served, kind="stable")
+    before, after = running(read[order])[np.searchsorted(served[order], [served, calls.end])]
+    beside = [calls.decoded * others.round(3).clip(0), (after - before - read).clip(0)]
+    return np.column_stack([np.ones(len(read)), calls.read, calls.decoded, *beside])
+
+
+def _rates(design: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The last row says that the fixed part is small, which decides only where the calls leave it open."""
+    return robust_fit(np.r_[design, np.eye(1, design.shape[1])], np.r_[seconds, 0])
+
+
+def _schedule(calls: Calls, slots: int) -> Schedule:
+    served = _served(calls, slots)
+    design, seconds = _design(calls, served), calls.end - served
+    rows = np.flatnonzero(calls.counted)
+    rows = rows[:: -(-len(rows) // _MOST_CALLS_TO_LEARN_FROM)]
+    rates = _rates(design[rows], seconds[rows])
+    prefill, decode, predicted = design[:, :3] @ rates[:3], design[:, 3:5] @ rates[3:5], design @ rates
+    misfit = np.where(calls.counted, np.abs(seconds - predicted), np.inf)
+
+    # The standard error of c, by least squares on the terms in use.
+    noise = max(1.5 * np.median(misfit[rows]), 0.01 * seconds[rows].mean(), 1e-6)
+    terms = np.c_[design[rows][:, [0, 1 + (rates[2] > rates[1])]], decode[rows]] / noise
+    error = np.sqrt(np.linalg.inv(terms.T @ terms + np.diag([_FIXED_SECONDS**-2, 1e-3, 1e-3]))[2, 2])
+    if error * decode[rows].mean() >= _SURE * min(decode[rows].mean(), max(prefill[rows].mean(), 0.2 * seconds.mean())):
+        return Schedule(served, served, np.zeros(len(served), bool), misfit)
+    if slots == 1:
+        first = served + seconds * np.nan_to_num(prefill / predicted.clip(1e-9))
+    else:
+        prefill, order, first = np.nan_to_num(prefill), np.argsort(served, kind="stable"), np.empty(len(served))
+        due = running(prefill[order])
+        first[order] = due[1:] + np.maximum.accumulate(served[order] - due[:-1])
+        first = np.clip(first, served, np.fmax(calls.end - decode / 2, served + seconds * (prefill / predicted)))
+        served = np.maximum(served, first - prefill)
+    return Schedule(served, np.where(calls.counted, first, served), calls.counted, misfit)
