@@ -7,8 +7,8 @@ import numpy as np
 
 from ipw.energy._curve import Curve
 from ipw.energy._device import Device
-from ipw.energy._levels import Response
 from ipw.energy._policy import Policy, Shares
+from ipw.energy._response import Response
 from ipw.energy._service import Service
 from ipw.energy._split import Split, split
 from ipw.energy._work import Work
@@ -85,8 +85,10 @@ def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
     def rows(of: str, spread: np.ndarray, doubt: np.ndarray) -> Rows:
         joules, guess, time = getattr(best, of), getattr(guessed, of), getattr(seconds, of)
         others = [getattr(other, of) for other in possible]
-        low = np.min(others, axis=0) - spread - guess - doubt[0]
-        high = np.minimum(np.max(others, axis=0) + spread + guess, slices.most_watts * time) + doubt[1]
+        # The errors of the sensor and of the phases are independent.
+        low = np.min(others, axis=0) - np.hypot(spread, doubt[0]) - guess
+        high = np.max(others, axis=0) + np.hypot(spread, doubt[1]) + guess
+        high = np.minimum(high, slices.most_watts * time + doubt[1])
         return Rows(joules, low.clip(0), np.maximum(high, joules), time, guess > 1e-9)
 
     query, span = policy.spread(slices.border_errors, runs_model=runs_model)

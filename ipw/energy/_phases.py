@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ipw.energy._arrays import distance
+from ipw.energy._arrays import count_open, distance
 from ipw.energy._queueing import Calls, fitted_schedules, prefill_starts
 from ipw.energy._work import Usage
 
@@ -108,5 +108,7 @@ def _completed(phases: Phases, calls: Calls, streamed: np.ndarray) -> Phases:
     # Service begins when a call comes or another hands over, so the gap from those shows how late the replies were.
     handovers = np.sort(np.r_[phases.last, phases.first])
     late = np.minimum(served - phases.start, distance(served, handovers)).clip(0, _MOST_LATE_SECONDS)
+    # In a batch that gap is mostly the wait for the step under way.
+    late /= 1 + count_open(phases.first, phases.last, served)
     usual = np.mean(late) if len(late) else 0
     return replace(phases, served=served, doubt_seconds=doubt + late + usual + _LEAST_LATE_SECONDS)

@@ -62,8 +62,7 @@ def fitted_schedules(calls: Calls) -> list[Schedule]:
     some = calls.where(order[: np.searchsorted(np.cumsum(calls.counted[order]), _MOST_CALLS_TO_LEARN_FROM) + 1])
 
     def misfit(served: np.ndarray) -> float:
-        design, seconds = _design(some, served)[some.counted], (some.end - served)[some.counted]
-        return float(np.abs(seconds - design @ _rates(design, seconds)).mean())
+        return float(np.abs(some.end - served - np.dot(*_fit(some, served)))[some.counted].mean())
 
     misfits: dict[int, float] = {}
     low, high = 1, most
@@ -126,47 +125,64 @@ def _served(calls: Calls, slots: int) -> np.ndarray:
     return np.minimum(served, calls.end)
 
 
-def _design(calls: Calls, served: np.ndarray) -> np.ndarray:
-    """Calls x 6, for: seconds served = a + b @ read + c * decoded + d * decoded * others + e * others' prompts.
+def _fit(calls: Calls, served: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The design, calls x 6, and the rates of: seconds = a + b @ read + decoded * (c + d * others) + e * stalled.
 
-    `others` is the mean number of calls served beside it, and their prompts are those admitted while it was served.
+    `seconds` is the time from `served` to the call's end, and `others` the mean number of calls served beside it.
+    `stalled` is how much of that time others' prefills took, which needs a and b, so the fit is made twice.
     """
-    served, read = np.minimum(served, calls.end), np.nan_to_num(calls.read[:, 0])
-    times = np.unique(np.r_[served, calls.end])
-    busy = running(count_open(served, calls.end, times[:-1]) * np.diff(times))
-    others = (np.interp(calls.end, times, busy) - np.interp(served, times, busy)) / (calls.end - served).clip(1e-9) - 1
-    order = np.argsort(served, kind="stable")
+    seconds, served, rows = calls.end - served, np.minimum(served, calls.end), np.flatnonzero(calls.counted)
+    rows = rows[:: -(-len(rows) // _MOST_CALLS_TO_LEARN_FROM)]
+
+    def beside(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        times = np.unique(np.r_[start, end])
+        busy = running(count_open(start, end, times[:-1]) * np.diff(times))
+        own = np.minimum(end, calls.end) - np.minimum(start, calls.end)
+        return (np.interp(calls.end, times, busy) - np.interp(served, times, busy) - own).round(5).clip(0)
+
+    others = beside(served, calls.end) / seconds.clip(1e-9)
+    order, read = np.argsort(served, kind="stable"), np.nan_to_num(calls.read[:, 0])
     before, after = running(read[order])[np.searchsorted(served[order], [served, calls.end])]
-    beside = [calls.decoded * others.round(3).clip(0), (after - before - read).clip(0)]
-    return np.column_stack([np.ones(len(read)), calls.read, calls.decoded, *beside])
+    stalled = (after - before - read).clip(0)
+    for again in (True, False):
+        design = np.column_stack([np.ones(len(read)), calls.read, calls.decoded, calls.decoded * others, stalled])
+        # The last row says that a is small, which decides only where the calls leave it open.
+        rates = robust_fit(np.r_[design[rows], np.eye(1, 6)], np.r_[seconds[rows], 0])
+        if again:
+            prefill = np.nan_to_num(calls.read @ rates[1:3])
+            first = _in_turn(served, prefill)
+            stalled = beside(first - prefill, first)
+    return design, rates
 
 
-def _rates(design: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """The last row says that the fixed part is small, which decides only where the calls leave it open."""
-    return robust_fit(np.r_[design, np.eye(1, design.shape[1])], np.r_[seconds, 0])
+def _in_turn(ready: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """When each job ends, if they are done one at a time: end[i] = max(end[i - 1], ready[i]) + seconds[i]."""
+    order, end = np.argsort(ready, kind="stable"), np.empty(len(ready))
+    due = running(seconds[order])
+    end[order] = due[1:] + np.maximum.accumulate(ready[order] - due[:-1])
+    return end
 
 
 def _schedule(calls: Calls, slots: int) -> Schedule:
     served = _served(calls, slots)
-    design, seconds = _design(calls, served), calls.end - served
-    rows = np.flatnonzero(calls.counted)
-    rows = rows[:: -(-len(rows) // _MOST_CALLS_TO_LEARN_FROM)]
-    rates = _rates(design[rows], seconds[rows])
+    (design, rates), seconds, rows = _fit(calls, served), calls.end - served, calls.counted
     prefill, decode, predicted = design[:, :3] @ rates[:3], design[:, 3:5] @ rates[3:5], design @ rates
     misfit = np.where(calls.counted, np.abs(seconds - predicted), np.inf)
+    # With few calls, the rates bend to fit whatever number of slots is tried.
+    doubt = misfit + seconds * len(rates) / rows.sum() / 2
 
     # The standard error of c, by least squares on the terms in use.
     noise = max(1.5 * np.median(misfit[rows]), 0.01 * seconds[rows].mean(), 1e-6)
     terms = np.c_[design[rows][:, [0, 1 + (rates[2] > rates[1])]], decode[rows]] / noise
     error = np.sqrt(np.linalg.inv(terms.T @ terms + np.diag([_FIXED_SECONDS**-2, 1e-3, 1e-3]))[2, 2])
     if error * decode[rows].mean() >= _SURE * min(decode[rows].mean(), max(prefill[rows].mean(), 0.2 * seconds.mean())):
-        return Schedule(served, served, np.zeros(len(served), bool), misfit)
+        return Schedule(served, served, np.zeros(len(served), bool), doubt)
     if slots == 1:
         first = served + seconds * np.nan_to_num(prefill / predicted.clip(1e-9))
     else:
-        prefill, order, first = np.nan_to_num(prefill), np.argsort(served, kind="stable"), np.empty(len(served))
-        due = running(prefill[order])
-        first[order] = due[1:] + np.maximum.accumulate(served[order] - due[:-1])
-        first = np.clip(first, served, np.fmax(calls.end - decode / 2, served + seconds * (prefill / predicted)))
+        # Beside others, the fixed part is mostly the wait for the step under way.
+        prefill = np.nan_to_num(prefill - rates[0]) + min(rates[0], _STEP_SECONDS)
+        latest = np.fmax(calls.end - decode / 2, served + seconds * prefill / predicted.clip(1e-9))
+        first = np.fmin(_in_turn(served, prefill), latest)
         served = np.maximum(served, first - prefill)
-    return Schedule(served, np.where(calls.counted, first, served), calls.counted, misfit)
+    return Schedule(served, np.where(calls.counted, first, served), calls.counted, doubt)

@@ -22,7 +22,7 @@ _USUAL_MIXED = 0.05
 # Contexts count only if they explain this part of what is otherwise left of each step's joules.
 _BETTER = 0.1
 # How far off the joules that a call had beside others may be, as a part of them, by the source of its phases.
-_SHARED_DOUBT = {"server": 0.08, "stream": 0.12, "fitted": 0.2}
+_SHARED_DOUBT = {"server": 0.07, "stream": 0.12, "fitted": 0.2}
 # The mean batch is unknown if phases that fit as well change it by this part.
 _UNSURE_BATCH = 0.25
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipw.energy._curve import Curve, between
-from ipw.energy._levels import Levels, Response, fit_levels, overlaps
+from ipw.energy._levels import Levels, fit_levels
+from ipw.energy._model import overlaps
+from ipw.energy._response import Response
 
 # How far beyond its readings a recording is extrapolated.
 _REACH_SECONDS = 1.5
@@ -35,7 +37,7 @@ def split(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_sec
     if np.isnan(curve.joules).all():
         unknown = np.full(len(borders) - 1, np.nan)
         return Split(unknown, np.zeros(len(borders)), np.zeros(len(unknown)), [], 0, np.inf, None)
-    levels = fit_levels(curve, borders, states, clock_error_seconds)
+    levels, *rivals = fit_levels(curve, borders, states, clock_error_seconds)
     response = levels.response
     best = _Pieces(curve, borders, levels, response.ramp_seconds)
     joules = best.between(borders)
@@ -45,10 +47,12 @@ def split(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_sec
     early, late = early - clock_error_seconds - blur / 2, late + clock_error_seconds + blur / 2
     others = [best.between(borders + shift) for shift in (early, early / 2, late / 2, late) if shift]
     others += [_Pieces(curve, borders, levels, r).between(borders) for r in set(response.other_ramps) - {best.ramp}]
+    others += [_Pieces(curve, borders, rival, best.ramp).between(borders) for rival in rivals]
     others = [np.where(np.isnan(other), joules, other) for other in others]
 
     whole = np.diff(best.knots) > curve.step_seconds / 2
     most_watts = _HEADROOM * np.nanmax(np.r_[best.step_watts[whole], best.joules / np.diff(best.times).clip(1e-4)])
+    most_watts = max([most_watts, *(rival.watts.max() for rival in rivals)])
     errors, guessed = best.border_errors(borders), best.guessed_joules(borders, most_watts)
     return Split(joules, errors, guessed, others, most_watts, max(curve.step_seconds, blur), response)
 

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+# No call has this many tokens or seconds.
+_MOST = 10**9
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -24,8 +27,13 @@ class Usage:
     @classmethod
     def of(cls, spans: Sequence[Mapping[str, Any]]) -> "Usage":
         """From each span's metadata, in which users may have put anything."""
-        given = ([span.get(field.name) for span in spans] for field in fields(cls))
-        return cls(*(np.array([v if isinstance(v, int | float) else None for v in own], float) for own in given))
+
+        def column(name: str) -> np.ndarray:
+            # A negative time is kept, so that it can be refused with a note.
+            least, given = 0 if name.endswith("tokens") else -_MOST, (span.get(name) for span in spans)
+            return np.array([v if isinstance(v, int | float) and least <= v < _MOST else None for v in given], float)
+
+        return cls(*(column(field.name) for field in fields(cls)))
 
     def where(self, chosen: np.ndarray, known: np.ndarray) -> "Usage":
         """The spans with these indices, with nothing for those that are not `known`."""

@@ -39,6 +39,8 @@ def lengths(rng, shape, seconds):
 class Drawn:
     """A device that draws `levels` between `borders`, which are in seconds, and `idle` for a second at each end."""
 
+    epoch = EPOCH
+
     def __init__(self, rng, borders, levels, idle, ramp=0.0, rough=False):
         self.rng, self.borders = rng, borders
         self._grid = np.union1d(np.arange(0, borders[-1] + 1, 0.001), borders)
@@ -65,7 +67,7 @@ class Drawn:
         joules = np.round(1e6 + self.joules_at(told), 3)
         watts = (self.joules_at(told) - self.joules_at(told - average)) / np.minimum(average, told.clip(1e-3))
         kept = np.r_[True, np.diff(joules) != 0]
-        return readings(EPOCH + polls[kept], joules[kept], watts[kept], np.r_[np.nan, np.diff(polls)][kept])
+        return readings(self.epoch + polls[kept], joules[kept], watts[kept], np.r_[np.nan, np.diff(polls)][kept])
 
 
 class Load(Drawn):

@@ -38,8 +38,11 @@ class Served(Drawn):
         spans = np.array(self._spans, float)
         self.query_truth = true_query_joules(self.engine, self.calls, work(self._queries, spans), joules_in)
         self.span_truth = joules_in(spans[:, 1], spans[:, 2] - spans[:, 1])
-        spans[:, 1:3] += EPOCH
-        self.work = work(np.add(self._queries, EPOCH), spans, self.metadata)
+        self.work = self.work_with(self.metadata)
+
+    def work_with(self, metadata):
+        """The run as it would be recorded with other `metadata`."""
+        return work(np.add(self._queries, EPOCH), np.add(self._spans, [0, EPOCH, EPOCH, 0, 0]), metadata)
 
     def readings(self):
         """Through a counter of 100 ms, which if rough is also late."""
