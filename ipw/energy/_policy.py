@@ -63,7 +63,7 @@ class Policy:
 
     def weigh(self, weights: Weights) -> None:
         """From now on, calls that are served together share by these weights."""
-        self._pools = self.service.pools(weights)
+        self._weights, self._pools = weights, self.service.pools(weights)
         self._holdings: dict[bool, tuple[Holdings, Holdings]] = {}
 
     def share(self, slices: np.ndarray, *, runs_model: bool) -> Shares:
@@ -90,7 +90,7 @@ class Policy:
     def doubt(self, joules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many fewer, and how many more, of the model's device's joules each query and each span may have caused."""
         count = len(self._work.span_start)
-        spans = np.array([np.bincount(self.call_span, own, count) for own in self.service.doubt(joules, self._pools)])
+        spans = np.array([np.bincount(self.call_span, own, count) for own in self.service.doubt(joules, self._weights)])
         return np.array([np.bincount(self._work.span_query, own, len(self._work.query_start)) for own in spans]), spans
 
     def overlapped(self) -> np.ndarray:

@@ -6,7 +6,7 @@ The parts of a slice add up to 1 wherever a call is open.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _MOST_CALLS_TO_LEARN_FROM = 3000
 # The decoders' part of a slice in which a prefill runs too, where the run is too short to tell.
 _USUAL_MIXED = 0.05
 # Contexts count only if they explain this part of what is otherwise left of each step's joules.
-_BETTER = 0.1
+_BETTER = 0.05
 # How far off the joules that a call had beside others may be, as a part of them, by the source of its phases.
 _SHARED_DOUBT = {"server": 0.07, "stream": 0.12, "fitted": 0.2}
 # The mean batch is unknown if phases that fit as well change it by this part.
@@ -74,7 +74,7 @@ class Service:
         self.busy_seconds = float(self._seconds[self.reading + self.decoding > 0].sum())
         self._doubt_seconds = phases.doubt_seconds
         for other in (Service(own, np.unique([own.start, own.served, own.first, own.last, own.end])) for own in others):
-            moved = np.abs(other._device_seconds() - self._device_seconds())
+            moved = np.abs(np.subtract(*(own._given(Weights(), own._seconds)[0] for own in (self, other))))
             self._doubt_seconds = np.maximum(self._doubt_seconds, phases.doubt_seconds + moved)
             if abs(other.call_seconds - self.call_seconds) > _UNSURE_BATCH * self.call_seconds:
                 self.call_seconds = np.nan
@@ -123,25 +123,26 @@ class Service:
         found = full if better else plain
         return Weights(min(found[0], 0.9), *found[1:]) if mixed.any() or better else Weights()
 
-    def doubt(self, joules: np.ndarray, pools: dict[str, Pool]) -> tuple[np.ndarray, np.ndarray]:
-        """How many fewer, and how many more, joules each call may have caused than `pools` give it.
+    def doubt(self, joules: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """How many fewer, and how many more, joules each call may have caused than it gets.
 
-        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served).
+        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served)
+        + (what it gains or loses if contexts cost more, since steps that hold a prefill hide some of their cost).
         It caused what was drawn while it alone was open, and nothing that was drawn while it was not.
         """
         joules, count = np.nan_to_num(joules), len(self._context)
         drawn, alone = (Pool(*self._open, np.ones(count), own).give(joules) for own in (np.ones(1), self.open_calls == 1))
-        own, shared = (
-            sum((pool.give(amounts) for pool in pools.values()), np.zeros(count))
-            for amounts in (joules, joules * (self.reading + self.decoding > 1))
-        )
+        own, shared = self._given(weights, joules, joules * (self.reading + self.decoding > 1))
         part = np.select([self.phases.source == name for name in _SHARED_DOUBT], list(_SHARED_DOUBT.values()))
         doubt = drawn * np.minimum(self._doubt_seconds / (self.phases.end - self.phases.start).clip(1e-9), 1)
         doubt += part * shared
+        if weights.per_token:
+            doubt += np.abs(self._given(replace(weights, per_token=2 * weights.per_token), joules)[0] - own)
         return np.minimum(doubt, own - alone).clip(0), np.minimum(doubt, drawn - own).clip(0)
 
-    def _device_seconds(self) -> np.ndarray:
-        return np.sum([pool.give(self._seconds) for pool in self.pools(Weights()).values()], axis=0)
+    def _given(self, weights: Weights, *amounts: np.ndarray) -> list[np.ndarray]:
+        pools = self.pools(weights).values()
+        return [np.sum([pool.give(slices) for pool in pools], axis=0) for slices in amounts]
 
     def _prefill_weights(self) -> np.ndarray:
         """Weights by which prefills that overlap get seconds in proportion to their tokens (Sinkhorn's iteration)."""
