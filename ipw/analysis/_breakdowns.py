@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ipw.analysis._intervals import critical
+from ipw.analysis._intervals import critical, slow_error
 from ipw.analysis._metrics import accuracy, costs, percentile
 from ipw.analysis._rows import Rows, numbers
+from ipw.energy._arrays import robust_fit
 
 # A longer list is cut to its largest, and the rest go together.
 _MOST_GROUPS = 40
 _NOTABLE_DRIFT = 0.1
+_DRIFT_ALPHA = 0.002
+# Added to the few degrees of freedom of a crowded run, at which Student's t would let no drift be found.
+_LENT_FREEDOM = 10
 OUTCOMES = ("correct", "wrong", "loop", "truncated", "timeout", "error", "unscored")
 
 
@@ -60,7 +64,7 @@ def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> dict[s
         ],
         "by_pass": passes,
         "pass_spread": _spread(rows, scope),
-        "drift_over_run": None if scope == "client" else _change_over_time(queries),
+        "drift_over_run": None if scope == "client" else change_over_time(queries),
         "latency_seconds": {f"p{share}": percentile(rows, share / 100) for share in (50, 90, 95, 99)},
     }
 
@@ -88,20 +92,35 @@ def _spread(rows: Rows, scope: str) -> dict[str, Any] | None:
     }
 
 
-def _change_over_time(queries: pd.DataFrame) -> float | None:
-    """How far the second half's model joules stand from the first's, given their calls and tokens, if beyond doubt."""
-    calls, given, cached, written, joules, start = (
-        numbers(queries, name)
-        for name in ("lm_calls", "input_tokens", "cached_tokens", "output_tokens", "lm_joules", "start_unix")
-    )
-    work = np.c_[calls, given - np.nan_to_num(cached), written]
-    usable = (joules > 0) & (work.sum(axis=1) > 0)
+def change_over_time(queries: pd.DataFrame) -> float | None:
+    """How far the second half's model joules stand from the first's, given their calls and tokens, if beyond doubt.
+
+    Least squares for d in log joules = d * late + c + b . x, where x = log(1 + work). Where queries overlapped, x is
+    the logarithm of `_expected`, and the error of d is at least that which its slow waves show.
+    """
+    rows, joules = Rows.of(queries), numbers(queries, "lm_joules")
+    usable = (joules > 0) & (rows.work.sum(axis=1) > 0) & queries.input_tokens.notna().to_numpy()
     if usable.sum() < 20:
         return None
-    work, joules, late = work[usable], joules[usable], start[usable] > np.median(start[usable])
-    design = np.c_[late, np.ones(len(late)), np.log1p(work.clip(0))]
+    start, logs, crowded = rows.start[usable], np.log(joules[usable]), rows.in_flight > 1
+    given = np.log(_expected(rows, joules, usable)) if crowded else np.log1p(rows.work[usable])
+    design = np.c_[start > np.median(start), np.ones(len(start)), given]
     weights = np.linalg.pinv(design)
-    fit = weights @ np.log(joules)
-    error = np.linalg.norm(weights[0] * (np.log(joules) - design @ fit))
-    beyond = max(np.log1p(_NOTABLE_DRIFT), critical(len(late) - len(fit), 0.002) * error)
-    return float(np.expm1(fit[0])) if abs(fit[0]) > beyond else None
+    fit = weights @ logs
+    pull = weights[0] * (logs - design @ fit)
+    reach = critical(len(start) - len(fit), _DRIFT_ALPHA) * float(np.linalg.norm(pull))
+    if crowded:
+        count = max(int((len(start) - 1) / rows.in_flight), 2)
+        reach = max(reach, critical(count + _LENT_FREEDOM, _DRIFT_ALPHA) * slow_error(pull, start, count))
+    return float(np.expm1(fit[0])) if abs(fit[0]) > max(np.log1p(_NOTABLE_DRIFT), reach) else None
+
+
+def _expected(rows: Rows, joules: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """The usable rows' joules as a . work + b . work * part + c . neighbours' work, with a, b, c >= 0 fitted.
+
+    `part` is the mean of 1 / N(t) over a query's life, which is what it pays of a step in a batch of N.
+    """
+    seconds, neighbours = rows.shared()
+    part = seconds / rows.seconds.clip(1e-9)
+    design = np.c_[rows.work, rows.work * part[:, None], neighbours][usable]
+    return (design @ robust_fit(design, joules[usable])).clip(joules[usable].min())

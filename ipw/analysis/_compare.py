@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
@@ -26,7 +25,7 @@ from ipw.analysis._likeness import (
 )
 from ipw.analysis._metrics import accuracy, costs, why_no_dollars, why_no_joules
 from ipw.analysis._paired import DRIFT_FLOORS, Drift, pass_variance
-from ipw.analysis._pairs import Side, pair
+from ipw.analysis._pairs import Side, pair, questions_of
 from ipw.analysis._results import Results, load
 from ipw.analysis._rows import Rows, numbers
 from ipw.analysis._summary import plain
@@ -94,13 +93,12 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
     group: tuple[str, ...] = ()
     if by == "dollars":
-        reason, drift = why_no_dollars(rows), Drift(0.0)
+        # A query's bill is its own, whatever ran beside it.
+        reason, drift, crowd = why_no_dollars(rows), Drift(0.0), None
     else:
         lacking = [kind.upper() for kind in kinds if not devices_of(run, [kind])]
         reason = f"It metered no {listed(lacking)}." if lacking else why_no_joules(rows, scope)
-        group, drift = energy_group(run, kinds or KINDS), _drift(run, rows, kinds or KINDS, floor)
-    columns = pd.DataFrame({"cost": getattr(rows, by), "correct": rows.correct}, index=queries.index)
-    questions = columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
+        group, drift, crowd = energy_group(run, kinds or KINDS), _drift(run, rows, kinds or KINDS, floor), rows.crowd
     per_query, per_correct = costs(rows, by, scope)
     row = {
         "label": label,
@@ -114,7 +112,7 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         # An error's message may quote the question.
         "warnings": [warning.partition(" Most often: ")[0] for warning in run.summary["warnings"]],
     }
-    return Side(label, questions, drift, None if reason else group, reason), row
+    return Side(label, questions_of(queries, rows, by), drift, crowd, None if reason else group, reason), row
 
 
 def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) -> Drift:

@@ -1,12 +1,14 @@
 """The headline metrics, each as `{value, low, high}` with a `reason` wherever one of those is null."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ipw.analysis._intervals import Estimate, proportion, quotient, rate, wilson
+from ipw.analysis._intervals import Estimate, critical, proportion, queue_reach, quotient, rate, wilson
 from ipw.analysis._rows import Rows
 
 Metric = dict[str, Any]
@@ -24,11 +26,8 @@ def metrics(queries: pd.DataFrame, scope: str) -> dict[str, Metric]:
     if no_efficiency := unscored or no_energy or why_no_joules(scored, scope):
         per_joule = per_watt = unknown(no_efficiency)
     else:
-        # Queries that overlap share their seconds, so that the sum is the time in which any of them ran.
-        seconds = scored.seconds * busy_seconds(queries[queries.correct.notna()]) / scored.seconds.sum()
-        watts = rate(scored.by_question(scored.joules), scored.by_question(seconds))
-        per_joule = _metric(_per_correct(scored, scored.joules).inverse())
-        per_watt = _metric(quotient(watts, _accuracy(scored)).inverse())
+        per_joule = _metric(_queued(_per_correct(scored, scored.joules), scored, scored.joules).inverse())
+        per_watt = _metric(quotient(_watts(scored), _accuracy(scored)).inverse())
     no_tokens = None if rows.output_tokens.sum() > 0 else "The server did not count the output tokens of every query."
     joules, dollars = (costs(rows, unit, scope) for unit in ("joules", "dollars"))
     return {
@@ -52,10 +51,15 @@ def accuracy(rows: Rows) -> Metric:
 def costs(rows: Rows, unit: str, scope: str) -> tuple[Metric, Metric]:
     """`joules` or `dollars`, for each query and for each correct answer."""
     reason = why_no_joules(rows, scope) if unit == "joules" else why_no_dollars(rows)
-    per_query, scored = per_unit(rows, getattr(rows, unit), None, reason), rows.scored()
-    if reason or not len(scored):
-        return per_query, unknown(reason or _NO_TRUTH)
-    return per_query, _metric(_per_correct(scored, getattr(scored, unit)))
+    if reason:
+        return unknown(reason), unknown(reason)
+
+    def cost(own: Rows, estimate: Callable[[Rows, np.ndarray], Estimate]) -> Metric:
+        found = estimate(own, getattr(own, unit))
+        # A query's bill is its own, whatever ran beside it.
+        return _metric(_queued(found, own, own.joules) if unit == "joules" else found)
+
+    return cost(rows, _rate), cost(scored, _per_correct) if len(scored := rows.scored()) else unknown(_NO_TRUTH)
 
 
 def why_no_joules(rows: Rows, scope: str) -> str | None:
@@ -80,9 +84,16 @@ def percentile(rows: Rows, share: float) -> Metric:
     """The seconds within which `share` of the queries ended. The interval maps Wilson's back to seconds (Woodruff)."""
     if not len(rows):
         return unknown(_NO_QUERY)
-    questions = len(rows.by_question())
+    questions, step = float(len(rows.by_question())), 0.0
+    if rows.crowd and questions > 1:
+        # Neighbours wait alike, so they count for as many independent questions as would fix the mean this well.
+        pull = _rate(rows, rows.seconds).pull
+        reach = queue_reach(pull, [(rows.by_question(rows.seconds), rows.crowd)]) / critical(questions - 1)
+        questions /= min(1 + reach**2 / (pull @ pull + 1e-30), rows.crowd.window, questions)
+        # So few need the continuity correction.
+        step = 0.5 / questions
     ends = wilson(share, questions)
-    value, low, high = np.quantile(rows.seconds, [share, *ends])
+    value, low, high = np.quantile(rows.seconds, [share, max(ends[0] - step, 0), min(ends[1] + step, 1)])
     # The quickest of a few queries is no bound on those that were not asked.
     low *= ends[0] >= 0.5 / questions
     if ends[1] > 1 - 0.5 / questions:
@@ -92,11 +103,7 @@ def percentile(rows: Rows, share: float) -> Metric:
 
 def busy_seconds(queries: pd.DataFrame) -> float:
     """Seconds in which at least one of `queries` ran."""
-    order = np.argsort(queries.start_unix.to_numpy(), kind="stable")
-    start = queries.start_unix.to_numpy()[order]
-    start = start - start[:1]
-    reach = np.maximum.accumulate(start + queries.seconds.to_numpy()[order])
-    return float((reach - np.maximum(start, np.r_[-np.inf, reach][:-1])).sum())
+    return Rows.of(queries).busy_seconds()
 
 
 def unknown(reason: str) -> Metric:
@@ -109,12 +116,33 @@ def _accuracy(scored: Rows) -> Estimate:
 
 
 def _per_correct(scored: Rows, amounts: np.ndarray) -> Estimate:
-    return quotient(rate(scored.by_question(amounts), scored.by_question()), _accuracy(scored))
+    return quotient(_rate(scored, amounts), _accuracy(scored))
+
+
+def _watts(rows: Rows) -> Estimate:
+    """Joules over the time in which any query ran. Queries that overlap share their seconds."""
+    if not rows.crowd:
+        return _rate(rows, rows.joules, rows.seconds * rows.busy_seconds() / rows.seconds.sum())
+    found = _queued(_rate(rows, rows.joules, rows.shared()[0]), rows, rows.joules)
+    # One query's work is another's wait, so single queries' watts spread far more than the machine's do.
+    slow = math.exp(min(rows.crowd.slow_reach(found.pull), 700))
+    return replace(found, low=max(found.low, found.value / slow), high=min(found.high, found.value * slow))
+
+
+def _rate(rows: Rows, amounts: np.ndarray, units: np.ndarray | None = None) -> Estimate:
+    return rate(rows.by_question(amounts), rows.by_question(units))
+
+
+def _queued(found: Estimate, rows: Rows, amounts: np.ndarray) -> Estimate:
+    """`found`, which grows with the sum of `amounts`, allowing for queries that overlapped."""
+    if not (rows.crowd and found.low):
+        return found
+    return found.widened(queue_reach(found.pull, [(rows.by_question(amounts), rows.crowd)]))
 
 
 def per_unit(rows: Rows, amounts: np.ndarray, units: np.ndarray | None, reason: str | None) -> Metric:
     """The sum of `amounts` over that of `units`, or over the number of rows. With a `reason`, it is unknown."""
-    return unknown(reason) if reason else _metric(rate(rows.by_question(amounts), rows.by_question(units)))
+    return unknown(reason) if reason else _metric(_queued(_rate(rows, amounts, units), rows, amounts))
 
 
 def _metric(found: Estimate) -> Metric:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipw.analysis._intervals import ALPHA, critical
+from ipw.analysis._intervals import ALPHA, Crowd, critical, queue_reach
 
 # The standard deviation of a whole run's energy from one sitting to the next, as a share, that is assumed at least.
 DRIFT_FLOORS = {"measured": 0.03, "estimated": 0.05}
@@ -74,10 +74,12 @@ def cost_ratio(
     correct: tuple[np.ndarray, np.ndarray] | None,
     drift: float = 0.0,
     alpha: float = ALPHA,
+    crowds: tuple[Crowd | None, Crowd | None] = (None, None),
 ) -> Contrast:
     """The second run's cost for each correct answer over the first's; without `correct`, for each query.
 
-    Both runs must have a cost, and one of them a correct answer. `drift` comes from `drift_reach`.
+    Both runs must have a cost, and one of them a correct answer. `drift` comes from `drift_reach`. Without `crowds`,
+    the questions are taken as independent. In logarithms, reach^2 = (t * |pull|)^2 + queue_reach^2 + drift^2.
     """
     questions = len(costs[0])
     value = centre = float(costs[1].sum() / costs[0].sum())
@@ -88,6 +90,10 @@ def cost_ratio(
         centre *= first.sum() / second.sum()
         value *= float(correct[0].sum() / correct[1].sum()) if correct[1].any() else math.inf
     sampling = critical(questions - 1, alpha) * math.sqrt(pull @ pull * questions / (questions - 1))
+    if queue := queue_reach(pull[:questions], [(costs[1], crowds[1]), (costs[0], crowds[0])], alpha):
+        # Spread evenly, so that the number of questions needed allows for it too.
+        sampling = math.hypot(sampling, queue)
+        pull = np.full(len(pull), sampling / critical(questions - 1, alpha) / math.sqrt(len(pull)))
     reach = math.exp(min(math.hypot(sampling, drift), 700))
     low, high = min(value, centre) / reach, max(value, centre) * reach
     gap = abs(math.log(value if 0 < value < math.inf else centre))

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ipw.analysis._figures import figure
+from ipw.analysis._intervals import Crowd
 from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
+from ipw.analysis._rows import Rows
 
 # A ratio whose ends lie further apart than this factor says nothing.
 _WIDEST = 10_000
@@ -16,14 +18,23 @@ _WIDEST = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    """One run. `questions` is indexed by id and hash, and holds each one's mean `cost` and `correct`."""
+    """One run. `questions` is indexed by id and hash, and comes from `questions_of`."""
 
     label: str
     questions: pd.DataFrame
     drift: Drift
+    crowd: Crowd | None
     # Costs are compared inside a group only. None, with a reason, where they are compared with nothing.
     group: tuple[str, ...] | None
     reason: str | None
+
+
+def questions_of(queries: pd.DataFrame, rows: Rows, unit: str) -> pd.DataFrame:
+    """Each question's mean `cost` and `correct`, and its `place` in the arrays of `rows.crowd`."""
+    columns = pd.DataFrame(
+        {"cost": getattr(rows, unit), "correct": rows.correct, "place": rows.question}, queries.index
+    )
+    return columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
 
 
 def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
@@ -32,6 +43,12 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
     scored = shared.dropna(subset=["correct_a", "correct_b"])
     found: dict[str, Contrast] = {}
     sentences, drift = [], drift_reach(a.drift, b.drift, alpha)
+
+    def ratio(asked: pd.DataFrame, correct: tuple[np.ndarray, np.ndarray] | None) -> Contrast:
+        first, second = (place.astype(int) for place in _both(asked, "place"))
+        crowds = a.crowd and a.crowd.among(first), b.crowd and b.crowd.among(second)
+        return cost_ratio(_both(asked, "cost"), correct, drift, alpha, crowds)
+
     if len(shared) < 2:
         count = "only one question" if len(shared) else "no questions"
         sentences.append(f"{a.label} and {b.label} share {count}. Run both with the same --dataset and --seed.")
@@ -41,10 +58,10 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
         sentences.append(f"{a.label} or {b.label} took no {unit} on the questions that they share.")
     else:
         drift = max(drift, unsteady_reach(a.drift, b.drift, _both(shared, "cost"), alpha))
-        found["cost_per_query"] = cost_ratio(_both(shared, "cost"), None, drift, alpha)
+        found["cost_per_query"] = ratio(shared, None)
         any_correct = [len(scored) > 1 and correct.any() for correct in _both(scored, "correct")]
         if any(any_correct):
-            found["cost_per_correct"] = cost_ratio(_both(scored, "cost"), _both(scored, "correct"), drift, alpha)
+            found["cost_per_correct"] = ratio(scored, _both(scored, "correct"))
             sentences.append(_cost(a.label, b.label, f"{unit} per correct answer", found["cost_per_correct"]))
         else:
             sentences.append(f"{a.label} and {b.label} share no question that is scored in both and right in either.")
