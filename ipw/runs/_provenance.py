@@ -19,8 +19,11 @@ from ipw._names import name_of
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents._choose import agent_name
+from ipw.models._connect import Connection
 from ipw.models._server import describe
-from ipw.runs._setup import Setup
+from ipw.runs._setup import Setup, scope_of
+from ipw.runs._verify.kept import kept
+from ipw.telemetry._sampler import Sampler
 
 # Starts the stored name of an object that cannot be imported again.
 OBJECT = "[object "
@@ -41,21 +44,19 @@ _PACKAGES = (
 def record_of(setup: Setup) -> dict[str, Any]:
     """The record, in JSON's types and with no key in it."""
     config, connection = setup.config, setup.connection
+    facts = machine_facts(config, connection, setup.sampler)
     record = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "agent": agent_name(config),
-        "model": connection.model.id,
+        **facts,
         "dataset": setup.questions.facts,
         "scorer": setup.scorer.name,
-        "energy_scope": config.energy_scope or ("full" if config.meter and not connection.hosted else connection.scope),
         "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
         # Relative paths in the settings start here.
         "working_directory": str(Path.cwd()),
         "agent_facts": setup.agent_facts,
-        "server": describe(connection.model) | connection.engine_facts,
         "price": setup.prices.facts,
-        "sensors": setup.sampler.facts,
-        "hardware": hardware(),
+        "verification": kept(facts),
         "versions": {
             "ipw": ipw.__version__,
             "python": platform.python_version(),
@@ -63,6 +64,17 @@ def record_of(setup: Setup) -> dict[str, Any]:
         },
     }
     return stored(record)
+
+
+def machine_facts(config: RunConfig, connection: Connection, sampler: Sampler) -> dict[str, Any]:
+    """The part of the record that says what serves the model, and what meters it."""
+    return {
+        "model": connection.model.id,
+        "energy_scope": scope_of(config, connection),
+        "server": describe(connection.model) | connection.engine_facts,
+        "sensors": sampler.facts,
+        "hardware": hardware(),
+    }
 
 
 def settings_of(config: RunConfig) -> dict[str, Any]:

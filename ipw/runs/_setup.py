@@ -79,7 +79,7 @@ def _check_priced(config: RunConfig) -> None:
     """Only the embedded engine is known to be free: a loopback server may be a gateway to a provider."""
     connection = own_connection(config)
     if connection is None and not is_embedded(config.model, config.base_url):
-        connection = _connected(config)
+        connection = connected(config)
     if connection and not Prices(connection).facts:
         raise UsageError(f"The price list has no {connection.model.id} at this address. Leave --max-cost out.")
 
@@ -89,20 +89,30 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        connection = own_connection(config) or _connected(config)
+        connection = own_connection(config) or connected(config)
         stack.callback(connection.close)
         prices = Prices(connection)
         agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
         agent_facts = _warmed_up(agent, connection)
-        use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
-        sampler = Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
-        stack.callback(sampler.close)
+        sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         yield Setup(config, questions, scorer, connection, agent, agent_facts, prices, sampler)
 
 
-def _connected(config: RunConfig) -> Connection:
+def open_sampler(config: RunConfig, connection: Connection) -> Sampler:
+    """The probed sensors. GPUs are left out if the embedded engine uses none."""
+    use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
+    return Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
+
+
+def scope_of(config: RunConfig, connection: Connection) -> str:
+    """`full` if the sensors see the model's work, else `client`."""
+    return config.energy_scope or ("full" if config.meter and not connection.hosted else connection.scope)
+
+
+def connected(config: RunConfig) -> Connection:
+    """The model that the settings name."""
     if config.model == "local" and not config.base_url:
         _log.info(
             "Using a small demonstration model. For a real one, add --model FILE.gguf, --model ollama:NAME "
@@ -124,15 +134,20 @@ def _warmed_up(agent: Solver, connection: Connection) -> dict[str, Any]:
     try:
         return agent._warm_up()
     except ModelError as error:
-        if error.status in (401, 403):
-            remedy = "Check the key: OPENAI_API_KEY for OpenAI, IPW_API_KEY for any other server."
-            raise UsageError(f"{error}\n{remedy}") from error
-        if error.status == 404:
-            served = ", ".join(str(model["id"]) for model in served_models(connection.model)[:10])
-            remedy = f"The server has: {served}." if served else "Check --model and --base-url."
-            raise UsageError(f"{error}\n{remedy}") from error
-        if error.unreachable:
-            raise IpwError(f"{error}\nStart the server, or correct its address.") from error
+        raise_if_fatal(error, connection)
         # It may be this one prompt; if not, each query will get its error row.
         _log.warning("The warm-up call failed. %s", error)
         return {"warm_up_error": str(error)}
+
+
+def raise_if_fatal(error: ModelError, connection: Connection) -> None:
+    """Raise, with the remedy, if every other call would fail in the same way."""
+    if error.status in (401, 403):
+        remedy = "Check the key: OPENAI_API_KEY for OpenAI, IPW_API_KEY for any other server."
+        raise UsageError(f"{error}\n{remedy}") from error
+    if error.status == 404:
+        served = ", ".join(str(model["id"]) for model in served_models(connection.model)[:10])
+        remedy = f"The server has: {served}." if served else "Check --model and --base-url."
+        raise UsageError(f"{error}\n{remedy}") from error
+    if error.unreachable:
+        raise IpwError(f"{error}\nStart the server, or correct its address.") from error

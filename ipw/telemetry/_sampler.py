@@ -13,7 +13,6 @@ from ipw.energy._device import Device
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 from ipw.telemetry._poller import HEADER
 from ipw.telemetry._remote.follower import Follower
-from ipw.telemetry._remote.link import Link
 from ipw.telemetry._remote.wire import kernel
 
 
@@ -32,6 +31,9 @@ class Sampler:
         claimed: set[str] = set()
         with contextlib.ExitStack() as stack:
             for number, url in enumerate(settings.meter or (), 1):
+                # Only a remote meter needs pydantic, which scripts/check_gpu does without.
+                from ipw.telemetry._remote.link import Link
+
                 link = stack.enter_context(contextlib.closing(Link(url)))
                 self._followers.append(follower := Follower(link, f"meter{number}", claimed))
                 stack.callback(follower.wait)

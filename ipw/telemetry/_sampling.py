@@ -30,7 +30,7 @@ def open_sensors(
     settings: EnergySettings, use_gpus: bool, claimed: Collection[str] = ()
 ) -> tuple[list[Channel], dict[str, Any]]:
     """The probed channels, and what a run stores of them. Devices that a meter has `claimed` are left to it."""
-    channels, unavailable = _channels(settings, use_gpus)
+    channels, unavailable = find_channels(settings, use_gpus)
     channels = [channel for channel in channels if not claimed or claim_of(kernel(), channel.device) not in claimed]
     wanted = ("cpu", "gpu") if use_gpus else ("cpu",)
     with ThreadPoolExecutor(len(channels) or 1) as pool:
@@ -44,7 +44,7 @@ def open_sensors(
     }
 
 
-def _channels(settings: EnergySettings, use_gpus: bool) -> tuple[list[Channel], dict[str, UnavailableError]]:
+def find_channels(settings: EnergySettings, use_gpus: bool) -> tuple[list[Channel], dict[str, UnavailableError]]:
     """The channels to read, and why each other family is left out."""
     automatic = settings.sensors == ("auto",)
     channels: list[Channel] = []

@@ -7,16 +7,18 @@ import re
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ipw._text import inert
 from ipw.errors import IpwError, UsageError
 from ipw.telemetry._clock import now
 from ipw.telemetry._poller import POWER_LINGER_SECONDS
 from ipw.telemetry._remote import marks
-from ipw.telemetry._remote.link import Link
 from ipw.telemetry._remote.wire import About, Batch, claim_of
 from ipw.telemetry.sensors._channel import COLUMNS
+
+if TYPE_CHECKING:
+    from ipw.telemetry._remote.link import Link
 
 _POLL_SECONDS = 0.25
 _FIRST_CLOCK_SAMPLES = 8
@@ -33,7 +35,7 @@ class Follower:
     `name` sets its devices apart from other machines'. Those that `claimed` holds are left out, and its own are added.
     """
 
-    def __init__(self, link: Link, name: str, claimed: set[str]) -> None:
+    def __init__(self, link: "Link", name: str, claimed: set[str]) -> None:
         self._link, self.name = link, name
         self.about = about = link.about()
         own = [device for device in about.devices if claim_of(about.kernel, device) not in claimed]

@@ -1,0 +1,95 @@
+"""A trial's checks as one result, with a sentence that a paper can quote."""
+
+import dataclasses
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ipw._text import inert
+from ipw.analysis._figures import listed, percent
+from ipw.analysis._metering import Sensed
+from ipw.energy._curve import Curve, Readings
+from ipw.energy._device import Device
+from ipw.runs._verify.blocks import Blocks
+from ipw.runs._verify.checks import LIMITS, Check, mixed, not_made, sensor, steady
+from ipw.runs._verify.trial import Trial
+from ipw.telemetry._readings import ReadingsFile
+
+# A server is taken to batch if several long answers at once are this much quicker, each, than one at a time.
+_BATCHING_GAIN = 1.15
+
+
+def judge(trial: Trial, path: Path) -> dict[str, Any]:
+    """The result of a trial whose readings are in `path`, with the warnings that a run would give of its sensors."""
+    sensed, file = Sensed(path, trial.sensors), ReadingsFile(path)
+    raw = {own.id: file.of(own, file.timeline(own) if own.meter else None)[0] for own in sensed.curves}
+    return result_of(trial, sensed.curves, raw) | {"warnings": list(dict.fromkeys(sensed.warnings))}
+
+
+def result_of(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) -> dict[str, Any]:
+    """`holds`, `checks`, `date` and `sentence`. They name no host, path, address or model."""
+    blocks = Blocks(trial, curves)
+    if not blocks.curves:
+        return unchecked("No sensor reads a device that runs the model.", "See ipw doctor.")
+    checks = [sensor(trial, curves, raw), mixed("calls", blocks), mixed("concurrency", blocks), steady(blocks)]
+    return _result(checks, "; ".join(_clauses(checks, blocks, list(curves))))
+
+
+def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iterator[str]:
+    errors = {check.name: percent(check.error) for check in checks if check.error is not None}
+    estimated = any(device.source == "estimate" for device in blocks.curves)
+    if "sensor" in errors:
+        yield f"the recorded total differed from the sensor's own readings by {errors['sensor']}"
+    gaps = [f"{errors['calls']} one at a time"] if "calls" in errors else []
+    if "concurrency" in errors:
+        batches = blocks.seconds_each("answers") > _BATCHING_GAIN * blocks.seconds_each("answers together")
+        caveat = " (the server batches, so that is agreement and not truth)" if batches else ""
+        gaps.append(f"{errors['concurrency']} at concurrency {blocks.trial.concurrency}{caveat}")
+    if gaps:
+        energy = f"{'estimated' if estimated else 'measured'} {blocks.kind.upper()} energy"
+        yield f"the mean {energy} attributed to mixed calls differed from that of like calls alone by {listed(gaps)}"
+    if "steady" in errors:
+        yield f"the machine varied by {errors['steady']}"
+    if missing := [check.name for check in checks if check.holds is None]:
+        yield f"the {_named(missing)} could not be made"
+    if estimated:
+        yield "an estimate can be checked for how it is shared out, but not for how large it is"
+    elif any(device.source == "estimate" for device in devices):
+        yield "the energy that is estimated for other devices was not checked"
+
+
+def _named(checks: list[str]) -> str:
+    return f"{listed(checks)} check{'s' * (len(checks) > 1)}"
+
+
+def unchecked(reason: str, remedy: str) -> dict[str, Any]:
+    """The result where no check can be made."""
+    checks = [not_made(name, reason, remedy) for name in LIMITS]
+    return _result(checks, reason[0].lower() + reason[1:-1]) | {"warnings": []}
+
+
+def as_text(result: dict[str, Any]) -> str:
+    """Each check with its reason and remedy, then the warnings, and last the sentence."""
+    lines = []
+    for check in result["checks"]:
+        verdict = {True: "holds", False: "does not hold", None: "could not be checked"}[check["holds"]]
+        size = "" if check["error"] is None else f" (error {percent(check['error'])}, limit {check['limit']:.0%})"
+        lines += [
+            f"{check['name']}: {verdict}{size}",
+            *(f"  {check[key]}" for key in ("reason", "remedy") if check[key]),
+        ]
+    return inert("\n".join([*lines, *(f"Note: {warning}" for warning in result["warnings"]), "", result["sentence"]]))
+
+
+def _result(checks: list[Check], found: str) -> dict[str, Any]:
+    made = [check.holds for check in checks if check.holds is not None]
+    verdict = {0: "checked nothing", len(checks): "passed"}.get(len(made), "passed the checks that it could make")
+    if failed := [check.name for check in checks if check.holds is False]:
+        verdict = f"failed its {_named(failed)}"
+    return {
+        "holds": all(made) if made else None,
+        "checks": [dataclasses.asdict(check) for check in checks],
+        "date": datetime.now(UTC).date().isoformat(),
+        "sentence": f"On this hardware, server and model, ipw verify {verdict}: {found}.",
+    }
