@@ -26,6 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import ipw
 from ipw.telemetry._spans import OpenSpan
+from scripts.accuracy import servers
 from tests.support.gpu import SimulatedGpu, build_library
 from tests.support.readings import lengths
 from tests.support.server import ScriptedServer, use_calculator
@@ -101,6 +102,19 @@ def total_error(library: Path, seed: list[int], seconds: float, fault: str) -> f
         return queries.joules.sum(skipna=False) / gpu.true_joules(borders[:-1], np.diff(borders))[running].sum() - 1
 
 
+def served(library: Path, seed: list[int], queries: int, row: str, turn: int) -> pd.DataFrame:
+    """A whole run against a server that queues or batches, on the rough sensor."""
+    rng = np.random.default_rng(seed)
+    with plugged_in(library, **roughness(rng)) as gpu:
+        return servers.served(gpu, rng, row, turn, queries)
+
+
+def show(rows: list[tuple[str, ...]]) -> None:
+    for row in [rows[0], ("---",) * len(rows[0]), *rows[1:]]:
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
 def table(rows: pd.DataFrame, totals: dict[str, float]) -> Iterator[tuple[str, ...]]:
     def errors(own: pd.DataFrame, column: str) -> str:
         return "{:.2%} / {:.2%}".format(*np.percentile(abs(own[column] / own.truth - 1), [50, 95]))
@@ -130,8 +144,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--zeus", required=True, help="the folder that Zeus is installed in")
     parser.add_argument("--seconds", type=float, default=60, help="of work for each setting; they run side by side")
+    parser.add_argument("--queries", type=int, default=130, help="for each of the machines in a row of servers")
+    parser.add_argument("--only", choices=["spans", "servers"], help="run one of the two parts")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--csv", help="also write every span here")
+    parser.add_argument("--csv", help="also write every span and query here")
     given = parser.parse_args()
     sys.path.append(given.zeus)
     # Zeus would otherwise talk to its daemon, and warn of each window that it gives 0 J.
@@ -141,19 +157,31 @@ def main() -> None:
     logging.disable(logging.WARNING)
     import zeus.monitor  # noqa: F401 - once, before the workers fork
 
-    def in_parallel(work: Any, settings: list[tuple[Any, ...]]) -> list[Any]:
-        jobs = [(library, [given.seed, place], given.seconds, *own) for place, own in enumerate(settings)]
-        with multiprocessing.get_context("fork").Pool(len(jobs), maxtasksperchild=1) as pool:
+    def in_parallel(work: Any, size: float, settings: list[tuple[Any, ...]], at_once: int | None = None) -> list[Any]:
+        jobs = [(library, [given.seed, place], size, *own) for place, own in enumerate(settings)]
+        with multiprocessing.get_context("fork").Pool(at_once or len(jobs), maxtasksperchild=1) as pool:
             return pool.starmap(work, jobs, chunksize=1)
 
+    written = []
     with tempfile.TemporaryDirectory() as folder:
         library = build_library(Path(folder))
-        rows = pd.concat(in_parallel(spans, [(s, rough, t) for s in SHAPES for rough in (False, True) for t in TICKS]))
-        totals = dict(zip(FAULTS, in_parallel(total_error, [(fault,) for fault in FAULTS]), strict=True))
+        if given.only != "servers":
+            settings = [(shape, rough, tick) for shape in SHAPES for rough in (False, True) for tick in TICKS]
+            written.append(pd.concat(in_parallel(spans, given.seconds, settings)))
+            totals = in_parallel(total_error, given.seconds, [(fault,) for fault in FAULTS])
+            show(
+                [
+                    ("Simulated GPU", "Target", "ipw", "Zeus"),
+                    *table(written[-1], dict(zip(FAULTS, totals, strict=True))),
+                ]
+            )
+        if given.only != "spans":
+            runs = [(row, turn) for turn in range(servers.MACHINES) for row in servers.ROWS]
+            written.append(pd.concat(in_parallel(served, given.queries, runs, 3 * (os.cpu_count() or 1))))
+            for rows in servers.tables(written[-1]):
+                show(rows)
     if given.csv:
-        rows.to_csv(given.csv, index=False)
-    for row in [("Simulated GPU", "Target", "ipw", "Zeus"), ("---",) * 4, *table(rows, totals)]:
-        print(f"| {' | '.join(row)} |")
+        pd.concat(written).to_csv(given.csv, index=False)
 
 
 if __name__ == "__main__":

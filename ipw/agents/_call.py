@@ -149,7 +149,7 @@ def _note(raw: Any, body: dict[str, Any]) -> None:
     """Read a provider's reply, or a piece of its stream."""
     if getattr(raw, "type", None) in ("response.completed", "response.incomplete", "response.failed"):
         raw = raw.response
-    for key in ("usage", "timings"):
+    for key in ("usage", "timings", "metrics"):
         if value := getattr(raw, key, None):
             body[key] = value.model_dump(warnings=False) if hasattr(value, "model_dump") else value
     choice = (getattr(raw, "choices", None) or [raw])[0]

@@ -9,6 +9,8 @@ from typing import Any
 from agno.models.openai import OpenAIChat
 from agno.models.response import ModelResponse
 
+from ipw.models._server import asking_for_timings
+
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
 _AGNOS_OWN = (OpenAIChat.invoke, OpenAIChat._parse_provider_response)
 
@@ -22,7 +24,7 @@ def is_plain(model: Any) -> bool:
 def complete(model: Any, request: dict[str, Any], extra: dict[str, Any], seen: dict[str, Any]) -> ModelResponse:
     """Do what `model.invoke(**request)` does, with `extra` parameters. `seen` gets the body and finish_reason."""
     names = ("response_format", "tools", "tool_choice", "run_response")
-    body = extra | model.get_request_params(**{name: request.get(name) for name in names})
+    body = extra | asking_for_timings(model) | model.get_request_params(**{name: request.get(name) for name in names})
     options = {option: body.pop(name) for name, option in _OPTIONS.items() if name in body}
     messages = model._format_all_messages(request["messages"], request.get("compress_tool_results", False))
     reply = model.get_client().post(

@@ -1,6 +1,7 @@
 """Read a model's reply: its text, its thinking, its tool calls and its usage."""
 
 import json
+import math
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -97,28 +98,44 @@ def looks_like_a_call(text: str) -> bool:
 def usage_of(body: dict[str, Any]) -> dict[str, Any]:
     """The counts and times that a Chat Completions or Responses body gives; absent ones are left out."""
 
-    def first(*paths: str) -> Any:
-        for path in paths:
-            value: Any = body
-            for key in path.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if type(value) in (int, float) and 0 <= value < 2**53:
-                return value
-        return None
+    def count(*paths: str) -> int | None:
+        return next((int(value) for path in paths if (value := _number(body, path)) >= 0), None)
 
     counts = {
-        "input_tokens": first("usage.prompt_tokens", "usage.input_tokens"),
-        "output_tokens": first("usage.completion_tokens", "usage.output_tokens"),
-        "cached_tokens": first(
+        "input_tokens": count("usage.prompt_tokens", "usage.input_tokens"),
+        "output_tokens": count("usage.completion_tokens", "usage.output_tokens"),
+        "cached_tokens": count(
             "usage.prompt_tokens_details.cached_tokens",
             "usage.input_tokens_details.cached_tokens",
             "timings.cache_n",
         ),
-        "reasoning_tokens": first(
+        "reasoning_tokens": count(
             "usage.completion_tokens_details.reasoning_tokens", "usage.output_tokens_details.reasoning_tokens"
         ),
     }
-    times = {"prefill_seconds": first("timings.prompt_ms"), "decode_seconds": first("timings.predicted_ms")}
-    return {name: int(count) for name, count in counts.items() if count is not None} | {
-        name: milliseconds / 1000 for name, milliseconds in times.items() if milliseconds is not None
-    }
+    return {name: own for name, own in counts.items() if own is not None} | _timings(body)
+
+
+def _timings(body: dict[str, Any]) -> dict[str, float]:
+    """As llama.cpp, vLLM or SGLang states them. The ledger judges whether they can be right."""
+    choices = body.get("choices")
+    meta = choices[0] if isinstance(choices, list) and choices else None
+    sglang = [_number(meta, f"meta_info.{name}_latency") for name in ("prefill", "first_token", "e2e")]
+    # Outside a stream, SGLang's "first token" is its first batch of them, which comes this long after the prefill.
+    held = max(0.0, _number(meta, "meta_info.after_prefill"))
+    for times in (
+        [_number(body, f"timings.{name}_ms") / 1000 for name in ("prompt", "predicted")],
+        [_number(body, f"metrics.{name}_ms") / 1000 for name in ("time_to_first_token", "generation_time")],
+        [sglang[0], sglang[2] - sglang[1] + held],
+    ):
+        named = zip(("prefill_seconds", "decode_seconds"), times, strict=True)
+        if given := {name: seconds for name, seconds in named if not math.isnan(seconds)}:
+            return given
+    return {}
+
+
+def _number(value: Any, path: str) -> float:
+    """The number at a dotted path, or NaN."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if type(value) in (int, float) and abs(value) < 2**53 else math.nan

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, source_of, work_of
+from ipw.analysis._other_work import other_work, other_work_warnings
 from ipw.energy._curve import Curve
 from ipw.energy._device import Device
 from ipw.store._folder import RunFolder
@@ -24,6 +25,8 @@ class Energy:
     warnings: list[str]
     # By recording, then by device's id. The plots use them, since reading them again takes as long as attributing.
     curves: dict[int, dict[str, Curve]]
+    # How many calls were served at once, over the time in which any was. NaN is unknown.
+    mean_batch: float
 
 
 def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
@@ -31,7 +34,9 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     attempts, spans, warnings, sensed_facts, curves = [], [], [], [], {}
     books = dict.fromkeys(("seen_joules", "query_joules", "interrupted_joules", "between_joules"), 0.0)
     joules: dict[Device, float] = defaultdict(float)
-    idle_watts = defaultdict(list)
+    idle_watts, counters = defaultdict(list), list(folder.entries("counters"))
+    others: list[dict[str, Any]] = []
+    call_seconds = busy_seconds = 0.0
     for recording in filter(lambda recording: recording.attempts, recordings):
         start, idle = recording.start, recording.idle
         baseline = (idle["start_unix"], idle["end_unix"]) if idle else None
@@ -40,7 +45,13 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         end_unix = recording.stop["unix"] if recording.stop else sensed.last_unix
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
         ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
-        metered = sensed.attribute(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]))
+        work = work_of(starts, ends, [attempt.spans for attempt in recording.attempts])
+        metered = sensed.attribute(work)
+        call_seconds += metered.ledger.service.call_seconds
+        busy_seconds += metered.ledger.service.busy_seconds
+        if folder.record.get("energy_scope") != "client":
+            own_counters = [line for line in counters if line["recording"] == start["recording"]]
+            others += other_work(folder.record, recording, work, metered, own_counters)
         attempts.append(metered.queries)
         spans.append(metered.spans)
         warnings += sensed.warnings
@@ -73,14 +84,19 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         "idle_watts": pd.Series(totals, dtype=float).mean(),
         "books": books,
         "sensors": sensed_facts,
+        "other_work": others,
     }
+    if others:
+        began = next(attempt.entry["start_unix"] for recording in recordings for attempt in recording.attempts)
+        warnings += other_work_warnings(others, began)
     facts["energy_reasons"] = _reasons(facts, any(recording.idle for recording in recordings))
     if unknown := [device["id"] for device in basis if np.isnan(device["joules"])]:
         warnings.append(f"Some queries have no joules, since readings of {', '.join(unknown)} are missing. Run again.")
     if len({frozenset(own["devices"]) for own in sensed_facts}) > 1:
         warnings.append("The parts of this run were metered on different devices. Run it again in one piece.")
     attempt_rows, span_rows = (pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (attempts, spans))
-    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves)
+    batch = call_seconds / busy_seconds if busy_seconds else np.nan
+    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves, batch)
 
 
 def _part(joules: dict[Device, float], estimated: bool) -> float | None:

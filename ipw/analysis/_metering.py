@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ipw.analysis._phase_columns import phase_columns
 from ipw.energy._curve import Curve, curve_of, without
 from ipw.energy._device import Device
-from ipw.energy._ledger import Account, Rows, attribute
+from ipw.energy._ledger import Account, Ledger, Rows, attribute
 from ipw.energy._work import Usage, Work
 from ipw.telemetry._readings import ReadingsFile
 from ipw.telemetry._remote.timeline import Timeline
@@ -39,6 +40,7 @@ class Metered:
     seen_joules: float
     between_joules: float
     facts: dict[str, dict[str, Any]]
+    ledger: Ledger
 
 
 class Sensed:
@@ -100,6 +102,11 @@ class Sensed:
         for name, chosen in [("lm_joules", work.span_is_lm), ("tool_joules", ~work.span_is_lm)]:
             queries[name] = np.bincount(work.span_query[chosen], spans.joules[chosen], len(queries)).astype(float)
         queries["overhead_joules"] = sum(account.overhead_joules for account in accounts.values())
+        phases, calls = phase_columns(ledger, spans.joules.to_numpy()), work.span_is_lm
+        spans["energy_note"] = spans.energy_note.fillna(phases.pop("energy_note"))
+        spans = spans.join(phases)
+        for name in ("queue_seconds", "prefill_joules", "decode_joules"):
+            queries[name] = np.bincount(work.span_query[calls], spans[name][calls], len(queries)).astype(float)
         return Metered(
             queries,
             spans,
@@ -107,6 +114,7 @@ class Sensed:
             sum(account.seen_joules for account in accounts.values()),
             sum(account.between_joules for account in accounts.values()),
             {device.id: self._facts(device, account) for device, account in accounts.items()},
+            ledger,
         )
 
     def _columns(self, rows: dict[Device, Rows]) -> pd.DataFrame:

@@ -10,7 +10,17 @@ from ipw.analysis._results import Results
 from ipw.analysis._summary import plain
 from ipw.errors import UsageError
 
-_SPAN_COLUMNS = ("kind", "name", "seconds", "input_tokens", "output_tokens", "joules", "attribution", "error")
+_SPAN_COLUMNS: tuple[str, ...] = (
+    "kind",
+    "name",
+    "seconds",
+    "input_tokens",
+    "output_tokens",
+    "joules",
+    "attribution",
+    "error",
+)
+_SPAN_COLUMNS += ("queue_seconds", "prefill_joules", "decode_joules", "phase_source")
 
 
 class Steps:

@@ -11,6 +11,7 @@ from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Recording
 from ipw.analysis._metrics import busy_seconds, metrics
 from ipw.analysis._rows import billed, numbers
+from ipw.analysis._serving import serving
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
 from ipw.telemetry._spans import TOKEN_COUNTS
@@ -45,6 +46,8 @@ def summarize(
         "flags": dict(sorted(flags.items())),
         "unread_attachments": flags["unread_attachment"],
         **metrics(queries, record["energy_scope"]),
+        **serving(record, queries, spans, energy),
+        "verification": record.get("verification"),
         "energy_scope": record["energy_scope"],
         **energy.facts,
         "seconds": busy_seconds(queries),
@@ -71,7 +74,7 @@ def _totals(queries: pd.DataFrame) -> dict[str, Any]:
     """A total is null if any query's part is unknown."""
     counts = {name: billed(queries, name) for name in TOKEN_COUNTS}
     counts |= {name: numbers(queries, name) for name in ("lm_calls", "tool_calls")}
-    parts = ("", "lm_", "tool_", "overhead_", "gpu_", "cpu_", "dram_")
+    parts = ("", "lm_", "tool_", "overhead_", "prefill_", "decode_", "gpu_", "cpu_", "dram_")
     amounts = {name: numbers(queries, name) for name in (*(f"{part}joules" for part in parts), "joules_above_idle")}
     amounts |= {name: billed(queries, name) for name in ("cost_usd", "provider_joules_low", "provider_joules_high")}
     totals: dict[str, Any] = {name: plain(own.sum()) if len(own) else None for name, own in (counts | amounts).items()}

@@ -16,14 +16,15 @@ def _typed(**names_by_type: str) -> dict[str, str]:
 _QUERY_COLUMNS = """run_id agent model dataset query_id repeat category status stop_reason error answer expected correct
     input_tokens output_tokens cached_tokens reasoning_tokens lm_calls tool_calls start_unix seconds joules gpu_joules
     cpu_joules dram_joules lm_joules tool_joules overhead_joules joules_above_idle joules_low joules_high energy_source
-    energy_scope cost_usd provider_joules_low provider_joules_high score flags question_hash attempt"""
+    energy_scope cost_usd provider_joules_low provider_joules_high score flags question_hash attempt
+    queue_seconds prefill_joules decode_joules"""
 _SPAN_COLUMNS = """query_id repeat kind name start_unix seconds input_tokens output_tokens joules gpu_joules cpu_joules
     joules_low joules_high attribution cached_tokens reasoning_tokens first_token_seconds prefill_seconds
-    decode_seconds error span_id"""
+    decode_seconds error span_id queue_seconds prefill_joules decode_joules phase_source energy_note"""
 # Every other column is a float.
 _TYPES = _typed(
     str="""run_id agent model dataset query_id category status stop_reason error answer expected energy_source
-        energy_scope flags question_hash kind name attribution""",
+        energy_scope flags question_hash kind name attribution phase_source energy_note""",
     int64="repeat lm_calls tool_calls attempt",
     Int64="input_tokens output_tokens cached_tokens reasoning_tokens span_id",
     boolean="correct",

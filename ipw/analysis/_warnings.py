@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from ipw.analysis._serving import serving_warnings
+
 _FEW_QUESTIONS = 30
 _FEW_CORRECT = 10
 _NOTABLE_SHARE = 0.1
@@ -50,7 +52,12 @@ def warnings_of(
     if summary["energy_scope"] == "client":
         warnings.append("The energy scope is client: no sensor saw the model. If its host is yours, add --meter.")
     else:
-        warnings += [*_drift(summary), *_cache(record, spans), *_harness(summary, queries)]
+        warnings += [
+            *serving_warnings(summary, spans),
+            *_drift(summary),
+            *_cache(record, spans),
+            *_harness(summary, queries),
+        ]
     return warnings
 
 

@@ -11,10 +11,13 @@ from ipw.energy._policy import Policy, Shares
 from ipw.energy._response import Response
 from ipw.energy._service import Service
 from ipw.energy._split import Split, split
+from ipw.energy._unexplained import Excess, excesses
 from ipw.energy._work import Work
 
 # Only a span of two steps is sure to hold a whole one.
 RESOLVING_STEPS = 2
+# Unexplained power is reported from this part of what all the devices draw.
+_NOTABLE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +58,8 @@ class Ledger:
     # The model calls, and the span of each.
     service: Service
     call_span: np.ndarray
+    # Power that the work does not explain, with the devices that drew it.
+    unexplained: dict[Excess, list[Device]]
 
 
 def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
@@ -69,10 +74,33 @@ def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     if models:
         policy.weigh(policy.service.fit(np.sum([splits[device].joules for device in models], axis=0)))
     accounts = {device: _account(policy, slices, device in models) for device, slices in splits.items()}
+    mean_watts = sum(np.nansum(own.joules) for own in splits.values()) / max(np.ptp(policy.borders), 1e-9)
+    unexplained = {
+        excess: devices
+        for devices in (models, [device for device in curves if device not in models])
+        if devices and len(policy.call_span)
+        for excess in _unexplained(policy, {device: splits[device] for device in devices})
+        if excess.joules > _NOTABLE * mean_watts * (excess.end_unix - excess.start_unix)
+    }
     resolution = max((slices.resolution_seconds for slices in splits.values()), default=0)
     attribution = np.where(work.span_end - work.span_start >= RESOLVING_STEPS * resolution, "resolved", "interpolated")
     shared = policy.overlapped() | any(device.shared for device in curves)
-    return Ledger(accounts, np.where(shared, "shared", attribution), policy.service, policy.call_span)
+    return Ledger(accounts, np.where(shared, "shared", attribution), policy.service, policy.call_span, unexplained)
+
+
+def _unexplained(policy: Policy, splits: dict[Device, Split]) -> list[Excess]:
+    """The work is the seconds in each state, the calls' seconds of service, and their tokens."""
+    service, seconds, states = policy.service, np.diff(policy.borders), policy.states
+    joules = np.sum([own.joules for own in splits.values()], axis=0)
+    if any(device.kind != "gpu" for device in splits):
+        # A tool may keep the CPU busy on one call, and wait on the next.
+        joules[policy.in_tool] = np.nan
+    # Calls that wait, while none is served, explain no more than a device at rest.
+    resting = (states == 1) & (service.open_calls > 0)
+    joules -= resting * seconds * sum(own.least_watts for own in splits.values())
+    work = [seconds * (states == state) * ~resting for state in np.unique(states[~resting])]
+    work += [seconds * (service.reading + service.decoding), *service.tokens()]
+    return excesses(policy.borders, joules, work, service.busy_seconds / len(policy.call_span))
 
 
 def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:

@@ -18,12 +18,11 @@ _LEAST_LATE_SECONDS, _MOST_LATE_SECONDS = 0.002, 0.1
 
 @dataclass(frozen=True, slots=True)
 class Phases:
-    """For each call, start <= served <= first <= last <= end. Prefill ends with the first token."""
+    """For each call, start <= served <= first <= end. Prefill ends with the first token."""
 
     start: np.ndarray
     served: np.ndarray
     first: np.ndarray
-    last: np.ndarray
     end: np.ndarray
     # `server`, `stream` or `fitted`.
     source: np.ndarray
@@ -43,17 +42,14 @@ def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usag
     """The likeliest phases, then any others that fit nearly as well."""
     seconds, calls = end - start, Calls(start, end, _read(start, query, usage), (usage.output_tokens - 1).clip(0))
     timed, streamed, note = _sources(seconds, calls.decoded, usage)
-    ended = np.where((usage.last_token_seconds > 0) & streamed, start + usage.last_token_seconds, end)
-    # What follows a stream's last token, such as its usage, is no work of the device.
-    last = np.clip(ended, np.where(timed, start + usage.prefill_seconds + usage.decode_seconds, start), end)
-    first = np.where(timed, last - usage.decode_seconds, start + usage.first_token_seconds).clip(start, last)
+    first = np.where(timed, end - usage.decode_seconds, start + usage.first_token_seconds).clip(start, end)
     served = np.maximum(first - usage.prefill_seconds, start)
     streamed &= ~timed
     fitted = ~timed & ~streamed
     source = np.select([timed, streamed], ["server", "stream"], "fitted")
     context = usage.input_tokens + calls.decoded / 2
     doubt, read = np.zeros(len(start)), calls.read[:, 0]
-    known = Phases(start, served, first, last, end, source, ~fitted, doubt, note, read, calls.decoded, context)
+    known = Phases(start, served, first, end, source, ~fitted, doubt, note, read, calls.decoded, context)
     possible = [
         replace(
             known,
@@ -75,7 +71,7 @@ def _sources(seconds: np.ndarray, decoded: np.ndarray, usage: Usage) -> tuple[np
     timed = (total > 0) & ~negative & ~too_long
     given = ~np.isnan(usage.prefill_seconds) | ~np.isnan(usage.decode_seconds)
 
-    writing = np.fmin(usage.last_token_seconds, seconds) - usage.first_token_seconds
+    writing = seconds - usage.first_token_seconds
     streamed = (usage.first_token_seconds >= 0) & (writing >= 0)
     pace = np.where(streamed & (decoded >= 3), writing / decoded.clip(1), np.nan)
     usual = np.nanmedian(pace) if not np.isnan(pace).all() else 0
@@ -102,13 +98,13 @@ def _completed(phases: Phases, calls: Calls, streamed: np.ndarray) -> Phases:
     """With the start of each streamed call's prefill, and the doubt that late replies leave."""
     served, doubt = phases.served.copy(), phases.doubt_seconds.copy()
     if streamed.any():
-        used = np.flatnonzero(streamed | (phases.served < phases.last))
-        starts, doubts = prefill_starts(calls.where(used), phases.first[used], phases.last[used])
+        used = np.flatnonzero(streamed | (phases.served < phases.end))
+        starts, doubts = prefill_starts(calls.where(used), phases.first[used])
         served[streamed], doubt[streamed] = starts[streamed[used]], doubts[streamed[used]]
     # Service begins when a call comes or another hands over, so the gap from those shows how late the replies were.
-    handovers = np.sort(np.r_[phases.last, phases.first])
+    handovers = np.sort(np.r_[phases.end, phases.first])
     late = np.minimum(served - phases.start, distance(served, handovers)).clip(0, _MOST_LATE_SECONDS)
     # In a batch that gap is mostly the wait for the step under way.
-    late /= 1 + count_open(phases.first, phases.last, served)
+    late /= 1 + count_open(phases.first, phases.end, served)
     usual = np.mean(late) if len(late) else 0
     return replace(phases, served=served, doubt_seconds=doubt + late + usual + _LEAST_LATE_SECONDS)

@@ -17,7 +17,7 @@ _PREFILL_STATE = -100
 
 @dataclass(frozen=True, slots=True)
 class Shares:
-    """One amount, given away. A query's is its spans' plus its overhead; `prefill` and `decode` are parts of a span's."""
+    """One amount, given away. A query's is its spans' plus its overhead. Prefill and decode are parts of a span's."""
 
     query: np.ndarray
     span: np.ndarray
@@ -43,10 +43,13 @@ class Policy:
         usage = work.usage.where(self.call_span, known=~np.isin(self.call_span, work.span_parent))
         phases, *others = phases_of(start[is_call], end[is_call], work.span_query[self.call_span], usage)
         times = [work.query_start, work.query_end, work.span_start, work.span_end]
-        self.borders = np.unique(np.concatenate([[start_unix, end_unix], *times, phases.served, phases.first, phases.last]))
+        self.borders = np.unique(np.concatenate([[start_unix, end_unix], *times, phases.served, phases.first]))
         self.service = Service(phases, self.borders, others)
         self._open_queries = count_open(work.query_start, work.query_end, self.borders[:-1])
-        self._pieces, self._queries = np.searchsorted(self.borders, [start, end]), np.searchsorted(self.borders, times[:2])
+        self._pieces, self._queries = (
+            np.searchsorted(self.borders, [start, end]),
+            np.searchsorted(self.borders, times[:2]),
+        )
 
         # Each query's own timeline, end to end: its borders, with what opens or closes at each.
         queries = np.arange(len(work.query_start))
@@ -58,6 +61,7 @@ class Policy:
         self._piece_start, self._piece_end = np.argsort(order)[: 2 * len(start)].reshape(2, -1)
         self._in_query = np.diff(self._query) == 0
 
+        self.in_tool = count_open(start[~is_call], end[~is_call], self.borders[:-1]) > 0
         self.states = self._states(start[~is_call], end[~is_call], work.span_label[self._owner[~is_call]])
         self.weigh(Weights())
 
@@ -75,20 +79,20 @@ class Policy:
         return replace(known, **{name: np.where(lost[name], np.nan, getattr(known, name)) for name in lost})
 
     def spread(self, errors: np.ndarray, *, runs_model: bool) -> tuple[np.ndarray, np.ndarray]:
-        """How far each query and each span can be off, if up to `errors` joules lie on the wrong side of each border."""
+        """How far each query and span can be off, if up to `errors` joules lie on the wrong side of each border."""
         if runs_model not in self._holdings:
             unit, queries = self._each_query(runs_model), np.arange(len(self._work.query_start))
             calls = list(self._pools.values()) * runs_model
             by_query = [(self._work.span_query[self.call_span], pool) for pool in calls]
-            by_query.append((queries, Pool(*self._queries, np.ones(len(queries)), unit)))
+            by_query.append((queries, Pool(self._queries[0], self._queries[1], np.ones(len(queries)), unit)))
             by_span = [(self.call_span, pool) for pool in calls]
-            by_span.append((self._owner, Pool(*self._pieces, np.ones(len(self._owner)), unit)))
+            by_span.append((self._owner, Pool(self._pieces[0], self._pieces[1], np.ones(len(self._owner)), unit)))
             self._holdings[runs_model] = Holdings(by_query, len(queries)), Holdings(by_span, len(self._work.span_start))
         query, span = self._holdings[runs_model]
         return query.spread(errors), span.spread(errors)
 
     def doubt(self, joules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How many fewer, and how many more, of the model's device's joules each query and each span may have caused."""
+        """How many fewer, and how many more, of the model's device's joules each query and span may have caused."""
         count = len(self._work.span_start)
         spans = np.array([np.bincount(self.call_span, own, count) for own in self.service.doubt(joules, self._weights)])
         return np.array([np.bincount(self._work.span_query, own, len(self._work.query_start)) for own in spans]), spans
@@ -104,7 +108,7 @@ class Policy:
         0 is nothing, 1 a query, and above that a tool. A model at work is negative: by its batch, or in prefill.
         """
         at, states = self.borders[:-1], np.minimum(self._open_queries, 1)
-        states[count_open(start, end, at) > 0] = 2
+        states[self.in_tool] = 2
         for state, label in enumerate(np.argsort(-np.bincount(labels), kind="stable")[:_MOST_LABELS], 3):
             states[count_open(start[labels == label], end[labels == label], at) > 0] = state
         decoding = self.service.decoding

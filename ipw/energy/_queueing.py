@@ -62,7 +62,12 @@ def fitted_schedules(calls: Calls) -> list[Schedule]:
     some = calls.where(order[: np.searchsorted(np.cumsum(calls.counted[order]), _MOST_CALLS_TO_LEARN_FROM) + 1])
 
     def misfit(served: np.ndarray) -> float:
-        return float(np.abs(some.end - served - np.dot(*_fit(some, served)))[some.counted].mean())
+        # A geometric mean, since calls that came together may have been taken in another order, and then fit badly.
+        design, rates, off = _fit(some, served)
+        design, off, seconds = design[some.counted], off[some.counted], (some.end - served)[some.counted]
+        # A call is stalled for longer because it lasts longer, so what that explains is no merit of the fit.
+        own = max(1 - rates[5] * design[:, 5].sum() / max(seconds.clip(0).sum(), 1e-9), 0.01)
+        return float(np.exp(np.log(off + _STEP_SECONDS).mean()) / own)
 
     misfits: dict[int, float] = {}
     low, high = 1, most
@@ -71,25 +76,26 @@ def fitted_schedules(calls: Calls) -> list[Schedule]:
         tried, best = sorted(misfits), min(misfits, key=lambda slots: (misfits[slots], slots))
         low, high = tried[max(tried.index(best) - 1, 0)], tried[min(tried.index(best) + 1, len(tried) - 1)]
     # One slot may take its calls in any order. Tokens do not explain the gaps between ends by chance.
-    if (unordered := misfit(served := _served(some, 1))) < 0.3 * (some.end - served).mean():
-        misfits[1] = min(misfits[1], unordered)
+    served = _served(some, 1)
+    if _fit(some, served)[2][some.counted].mean() < 0.3 * (some.end - served)[some.counted].mean():
+        misfits[1] = min(misfits[1], misfit(served))
     best = min(misfits, key=lambda slots: (misfits[slots], slots))
-    limit = misfits[best] * (1.1 + 8 / some.counted.sum()) + 1e-3
+    limit = misfits[best] * (1.1 + 8 / some.counted.sum())
     others = [slots for slots in misfits if misfits[slots] <= limit]
     return [_schedule(calls, slots) for slots in dict.fromkeys([best, min(others), max(others)])]
 
 
-def prefill_starts(calls: Calls, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def prefill_starts(calls: Calls, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """When the prefills that ended at `first` began, and how many seconds each may be off.
 
     A prefill cannot begin before its call came, a slot was free and the prefill before it ended. The time from then
     is fitted as a + b * tokens. Where the two agree it began then; elsewhere it is laid back by that rate.
     """
     order = np.argsort(first, kind="stable")
-    calls, first, last = calls.where(order), first[order], last[order]
-    beside = count_open(first, np.maximum(last - 0.01, first), first - 1e-6)
+    calls, first = calls.where(order), first[order]
+    beside = count_open(first, np.maximum(calls.end - 0.01, first), first - 1e-6)
     slots = int(np.quantile(beside, 0.95, method="higher")) + 1
-    free = _admitted(calls.start, last, slots)
+    free = _admitted(calls.start, calls.end, slots)
     earliest = np.maximum(np.where(free < first, free, calls.start), np.r_[-np.inf, first[:-1]])
     room = first - earliest
 
@@ -125,9 +131,10 @@ def _served(calls: Calls, slots: int) -> np.ndarray:
     return np.minimum(served, calls.end)
 
 
-def _fit(calls: Calls, served: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The design, calls x 6, and the rates of: seconds = a + b @ read + decoded * (c + d * others) + e * stalled.
+def _fit(calls: Calls, served: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The design, calls x 6, the rates, and each call's misfit.
 
+    seconds = a + b @ read + decoded * (c + d * others) + e * stalled
     `seconds` is the time from `served` to the call's end, and `others` the mean number of calls served beside it.
     `stalled` is how much of that time others' prefills took, which needs a and b, so the fit is made twice.
     """
@@ -152,7 +159,8 @@ def _fit(calls: Calls, served: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             prefill = np.nan_to_num(calls.read @ rates[1:3])
             first = _in_turn(served, prefill)
             stalled = beside(first - prefill, first)
-    return design, rates
+    # Prefills that never pause would explain any call's seconds, but then some would end after their calls.
+    return design, rates, np.abs(seconds - design @ rates) + (first - calls.end).clip(0)
 
 
 def _in_turn(ready: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -165,9 +173,9 @@ def _in_turn(ready: np.ndarray, seconds: np.ndarray) -> np.ndarray:
 
 def _schedule(calls: Calls, slots: int) -> Schedule:
     served = _served(calls, slots)
-    (design, rates), seconds, rows = _fit(calls, served), calls.end - served, calls.counted
+    (design, rates, misfit), seconds, rows = _fit(calls, served), calls.end - served, calls.counted
     prefill, decode, predicted = design[:, :3] @ rates[:3], design[:, 3:5] @ rates[3:5], design @ rates
-    misfit = np.where(calls.counted, np.abs(seconds - predicted), np.inf)
+    misfit = np.where(calls.counted, misfit, np.inf)
     # With few calls, the rates bend to fit whatever number of slots is tried.
     doubt = misfit + seconds * len(rates) / rows.sum() / 2
 

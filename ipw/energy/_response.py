@@ -133,8 +133,12 @@ def _choose(model: Model, fits: dict[float, Fit]) -> tuple[float, Rivals]:
         return best, {}
     order = np.argsort(watts[:, doubt.argmax()])
     # A fit is sound if no state draws less than nothing, and the model at work draws more than the rest.
-    working, resting = (watts @ own / max(own.sum(), 1e-9) for own in (seconds * model.model_works, seconds * ~model.model_works))
-    sound = (watts[:, doubt > 0] >= 0).all(axis=1) & ((working >= resting + _RIVAL * model.mean) | ~model.model_works.any())
+    working, resting = (
+        watts @ own / max(own.sum(), 1e-9) for own in (seconds * model.model_works, seconds * ~model.model_works)
+    )
+    sound = (watts[:, doubt > 0] >= 0).all(axis=1) & (
+        (working >= resting + _RIVAL * model.mean) | ~model.model_works.any()
+    )
     if sound.any() and best not in lags[sound]:
         best = lags[order][sound[order]][sound.sum() // 2]
     return best, {lags[own]: watts[own] for own in order[[0, -1]]}

@@ -6,21 +6,20 @@ The parts of a slice add up to 1 wherever a call is open.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import least_squares
 
-from ipw.energy._arrays import robust_fit, running
+from ipw.energy._arrays import running
 from ipw.energy._phases import Phases
 
 # What any prefill costs beyond its tokens, in tokens.
 _FIXED_TOKENS = 16
 _LEAST_CALLS = 20
 _MOST_CALLS_TO_LEARN_FROM = 3000
-# The decoders' part of a slice in which a prefill runs too, where the run is too short to tell.
-_USUAL_MIXED = 0.05
-# Contexts count only if they explain this part of what is otherwise left of each step's joules.
-_BETTER = 0.05
+# Contexts count only if they lower the misfit by this part.
+_BETTER = 0.1
 # How far off the joules that a call had beside others may be, as a part of them, by the source of its phases.
 _SHARED_DOUBT = {"server": 0.07, "stream": 0.12, "fitted": 0.2}
 # The mean batch is unknown if phases that fit as well change it by this part.
@@ -44,10 +43,13 @@ class Pool:
 
 @dataclass(frozen=True, slots=True)
 class Weights:
-    """A decode step's joules are fixed + per_call * calls + per_token * (their contexts' tokens)."""
+    """A decode step's joules are fixed + per_call * calls + per_token * (their contexts' tokens).
 
-    # The decoders' part of a slice in which a prefill runs too.
-    mixed: float = _USUAL_MIXED
+    The defaults, for a run too short to tell, share equally and leave the decoders a twentieth beside a prefill.
+    """
+
+    # How many steps the decoders take while a prefill draws a joule: 0 if they stall.
+    steps_per_prefill_joule: float = 0.05
     fixed: float = 1.0
     per_call: float = 0.0
     per_token: float = 0.0
@@ -61,19 +63,19 @@ class Service:
 
     def __init__(self, phases: Phases, borders: np.ndarray, others: Sequence[Phases] = ()) -> None:
         self.phases, self._seconds = phases, np.diff(borders)
-        times = phases.start, phases.served, phases.first, phases.last, phases.end
-        start, served, first, last, end = (np.searchsorted(borders, own) for own in times)
-        self._open, self._prefill, self._decode = (start, end), (served, first), (first, last)
+        times = phases.start, phases.served, phases.first, phases.end
+        start, served, first, end = (np.searchsorted(borders, own) for own in times)
+        self._open, self._prefill, self._decode = (start, end), (served, first), (first, end)
         self.open_calls, self.reading, self.decoding = map(self._total, (self._open, self._prefill, self._decode))
         known = phases.context[~np.isnan(phases.context)]
         self._context = np.nan_to_num(phases.context, nan=np.median(known) if len(known) else 1).clip(1)
         self._contexts = self._total(self._decode, self._context).clip(0)
         self._prefill_weight = self._prefill_weights()
         # The mean batch is their ratio: all the calls' seconds of service, and the seconds in which any had some.
-        self.call_seconds = float((phases.last - phases.served).sum())
+        self.call_seconds = float((phases.end - phases.served).sum())
         self.busy_seconds = float(self._seconds[self.reading + self.decoding > 0].sum())
         self._doubt_seconds = phases.doubt_seconds
-        for other in (Service(own, np.unique([own.start, own.served, own.first, own.last, own.end])) for own in others):
+        for other in (Service(own, np.unique([own.start, own.served, own.first, own.end])) for own in others):
             moved = np.abs(np.subtract(*(own._given(Weights(), own._seconds)[0] for own in (self, other))))
             self._doubt_seconds = np.maximum(self._doubt_seconds, phases.doubt_seconds + moved)
             if abs(other.call_seconds - self.call_seconds) > _UNSURE_BATCH * self.call_seconds:
@@ -81,9 +83,8 @@ class Service:
 
     def pools(self, weights: Weights) -> dict[str, Pool]:
         """The pools `waiting`, `prefill`, `decode` and, if it counts, `context`."""
-        decode = (self.decoding > 0) * np.where(self.reading > 0, weights.mixed, 1)
-        by_context = weights.per_token * self._contexts
-        by_context /= (weights.fixed + weights.per_call * self.decoding + by_context).clip(1e-300)
+        decode, step = self._decoders(weights)
+        by_context = weights.per_token * self._contexts / step
         equal = np.ones(len(self._context))
         pools = {
             "waiting": self._pool(self._open, equal, self.reading + self.decoding == 0),
@@ -97,48 +98,61 @@ class Service:
     def fit(self, joules: np.ndarray) -> Weights:
         """The weights that the device's `joules` in each slice support.
 
-        While call i decodes its k[i] tokens, the device takes k[i] steps. So, over that time,
-        (joules with no prefill) + mixed * (joules with one) = k[i] * (fixed + per_call * calls + per_token * contexts),
-        where calls and contexts are means over it.
+        A call decodes one token in each step, so over the slices s in which call i decodes,
+        decoded[i] = sum of (the decoders' part of joules[s]) / (a step's joules in s).
         """
-        pure = self.reading == 0
-        rows = np.flatnonzero(self.phases.divided & (self.phases.decoded >= 3))
+        first, last = self._decode
+        lost, joules = running(np.isnan(joules)), np.nan_to_num(joules)
+        rows = np.flatnonzero(self.phases.divided & (self.phases.decoded >= 3) & (lost[first] == lost[last]))
+        rows = rows[np.argsort(first[rows], kind="stable")][:_MOST_CALLS_TO_LEARN_FROM]
         if len(rows) < _LEAST_CALLS or (self.reading + self.decoding).max() < 2:
             return Weights()
-        rows = rows[:: -(-len(rows) // _MOST_CALLS_TO_LEARN_FROM)]
+        first, last, tokens, some = first[rows], last[rows], self.phases.decoded[rows], slice(last[rows].max())
+        drawn = running(joules)
+        step = float(np.median((drawn[last] - drawn[first]) / tokens)) + 1e-9
+        scale = step * np.array([step**-2, 1, 1 / self.decoding.max(), 1 / max(self._contexts.max(), 1)])
 
-        def during(amounts: np.ndarray) -> np.ndarray:
-            sums = running(amounts)
-            return sums[self._decode[1][rows]] - sums[self._decode[0][rows]]
+        def misfits(guess: np.ndarray) -> np.ndarray:
+            part, each = self._decoders(Weights(*guess * scale[: len(guess)]), some)
+            steps = running(joules[some] * part / each)
+            return (steps[last] - steps[first] - tokens) / np.sqrt(tokens)
 
-        # Steps that hold a prefill are few and long, so their seconds count for less.
-        seconds = self._seconds * np.where(pure, 1, 0.1)
-        means = [during(seconds * own) / during(seconds).clip(1e-9) for own in (self.decoding, self._contexts)]
-        alone, mixed = (during(np.nan_to_num(joules) * own) / self.phases.decoded[rows] for own in (pure, ~pure))
-        design = np.column_stack([-mixed, np.ones(len(rows)), *means])
-        trust = np.sqrt(self.phases.decoded[rows]) * (during(np.isnan(joules)) == 0)
-        design, alone = design * trust[:, None], alone * trust
-        plain, full = (robust_fit(own, alone) for own in (design[:, :3], design))
-        better = np.abs(alone - design @ full).sum() < (1 - _BETTER) * np.abs(alone - design[:, :3] @ plain).sum()
-        found = full if better else plain
-        return Weights(min(found[0], 0.9), *found[1:]) if mixed.any() or better else Weights()
+        plain, full = (
+            least_squares(misfits, guess, bounds=(0, 100), loss="soft_l1", f_scale=0.3, ftol=1e-4, max_nfev=30)
+            for guess in ([0.1, 0.5, 0.1], [0.1, 0.5, 0.1, 0.1])
+        )
+        found = full.x if full.cost < (1 - _BETTER) * plain.cost else plain.x
+        return Weights(*found * scale[: len(found)])
+
+    def _decoders(self, weights: Weights, some: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """For `some` slices, the decoders' part, and the joules of their part of a step."""
+        step = 1e-12 + weights.fixed + weights.per_call * self.decoding[some] + weights.per_token * self._contexts[some]
+        mixed = step * weights.steps_per_prefill_joule
+        return (self.decoding[some] > 0) * np.where(self.reading[some] > 0, mixed / (1 + mixed), 1), step
 
     def doubt(self, joules: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """How many fewer, and how many more, joules each call may have caused than it gets.
 
-        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served)
-        + (what it gains or loses if contexts cost more, since steps that hold a prefill hide some of their cost).
+        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served).
         It caused what was drawn while it alone was open, and nothing that was drawn while it was not.
         """
         joules, count = np.nan_to_num(joules), len(self._context)
-        drawn, alone = (Pool(*self._open, np.ones(count), own).give(joules) for own in (np.ones(1), self.open_calls == 1))
+        drawn, alone = (
+            Pool(*self._open, np.ones(count), own).give(joules) for own in (np.ones(1), self.open_calls == 1)
+        )
         own, shared = self._given(weights, joules, joules * (self.reading + self.decoding > 1))
         part = np.select([self.phases.source == name for name in _SHARED_DOUBT], list(_SHARED_DOUBT.values()))
         doubt = drawn * np.minimum(self._doubt_seconds / (self.phases.end - self.phases.start).clip(1e-9), 1)
         doubt += part * shared
-        if weights.per_token:
-            doubt += np.abs(self._given(replace(weights, per_token=2 * weights.per_token), joules)[0] - own)
         return np.minimum(doubt, own - alone).clip(0), np.minimum(doubt, drawn - own).clip(0)
+
+    def tokens(self) -> list[np.ndarray]:
+        """For each slice, at an even pace: the tokens read, the tokens decoded, and those times their contexts."""
+        phases, (read, decoded) = self.phases, np.nan_to_num([self.phases.read, self.phases.decoded])
+        pace = decoded / (phases.end - phases.first).clip(1e-3)
+        paces = [(self._prefill, read / (phases.first - phases.served).clip(1e-3))]
+        paces += [(self._decode, pace), (self._decode, pace * self._context)]
+        return [self._total(*own).clip(0) * self._seconds for own in paces]
 
     def _given(self, weights: Weights, *amounts: np.ndarray) -> list[np.ndarray]:
         pools = self.pools(weights).values()

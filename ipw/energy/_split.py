@@ -27,6 +27,7 @@ class Split:
     guessed_joules: np.ndarray
     # The slices again, by the other lags and ramps that fit the readings.
     others: list[np.ndarray]
+    least_watts: float
     most_watts: float
     resolution_seconds: float
     response: Response | None
@@ -36,7 +37,7 @@ def split(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_sec
     """Each step keeps its joules, and the fitted watts decide where in the step they fall."""
     if np.isnan(curve.joules).all():
         unknown = np.full(len(borders) - 1, np.nan)
-        return Split(unknown, np.zeros(len(borders)), np.zeros(len(unknown)), [], 0, np.inf, None)
+        return Split(unknown, np.zeros(len(borders)), np.zeros(len(unknown)), [], 0, 0, np.inf, None)
     levels, *rivals = fit_levels(curve, borders, states, clock_error_seconds)
     response = levels.response
     best = _Pieces(curve, borders, levels, response.ramp_seconds)
@@ -54,7 +55,8 @@ def split(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_sec
     most_watts = _HEADROOM * np.nanmax(np.r_[best.step_watts[whole], best.joules / np.diff(best.times).clip(1e-4)])
     most_watts = max([most_watts, *(rival.watts.max() for rival in rivals)])
     errors, guessed = best.border_errors(borders), best.guessed_joules(borders, most_watts)
-    return Split(joules, errors, guessed, others, most_watts, max(curve.step_seconds, blur), response)
+    least_watts = np.nanmin(best.step_watts[whole])
+    return Split(joules, errors, guessed, others, least_watts, most_watts, max(curve.step_seconds, blur), response)
 
 
 class _Pieces:

@@ -20,9 +20,8 @@ class Usage:
     # By the server's own account.
     prefill_seconds: np.ndarray
     decode_seconds: np.ndarray
-    # From the span's start to a stream's first and last tokens.
+    # From the span's start. A stream's last token ends the span.
     first_token_seconds: np.ndarray
-    last_token_seconds: np.ndarray
 
     @classmethod
     def of(cls, spans: Sequence[Mapping[str, Any]]) -> "Usage":

@@ -17,7 +17,7 @@ from agno.models.utils import get_model
 
 from ipw._child import Child
 from ipw.errors import IpwError, UsageError
-from ipw.models._server import served_models
+from ipw.models._server import SGLang, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
 
 _OPENAI_NAME = re.compile(r"(gpt-|chatgpt-|ft:|o\d)")
@@ -66,6 +66,11 @@ def connect(
         max_tokens = max_tokens or (_DEMONSTRATION_MAX_TOKENS if spec == "local" else None)
     else:
         connection = _elsewhere(spec, base_url)
+        if not connection.hosted and is_sglang(model := connection.model):
+            assert isinstance(model, OpenAILike)
+            connection = dataclasses.replace(
+                connection, model=_compatible(model.id, str(model.base_url), str(model.api_key), SGLang)
+            )
     max_tokens = max_tokens or DEFAULT_MAX_TOKENS
     set_sampling(connection.model, temperature, max_tokens)
     return dataclasses.replace(connection, temperature=temperature, max_tokens=max_tokens)
@@ -151,10 +156,10 @@ def _server(name: str, base_url: str) -> Connection:
     return Connection(model, "full" if is_loopback(address) else "client")
 
 
-def _compatible(name: str, address: str, key: str) -> OpenAILike:
+def _compatible(name: str, address: str, key: str, kind: type[OpenAILike] = OpenAILike) -> OpenAILike:
     # A proxy from the environment cannot reach this machine's loopback.
     client = {"http_client": openai.DefaultHttpxClient(trust_env=False)} if is_loopback(address) else None
-    return OpenAILike(id=name, base_url=address, api_key=key, client_params=client)
+    return kind(id=name, base_url=address, api_key=key, client_params=client)
 
 
 def _openai(name: str, address: str | None = None) -> Connection:

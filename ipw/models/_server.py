@@ -1,11 +1,50 @@
 """Ask an OpenAI-compatible server about itself. Every question may go unanswered."""
 
+import json
+import re
+from collections import Counter
 from pathlib import PurePath
 from typing import Any
 
 import openai
 from agno.models.base import Model
 from agno.models.openai import OpenAIChat
+from agno.models.openai.like import OpenAILike
+from prometheus_client.parser import text_string_to_metric_families
+
+# The counters at /metrics, after the server's name: prompt tokens, and the two names for output tokens.
+_COUNTERS = {"prompt": "input_tokens", "generation": "output_tokens", "predicted": "output_tokens"}
+_COUNTER = re.compile(
+    r"^(?:llamacpp|vllm|sglang)[:_](?:prompt_tokens|generation_tokens|tokens_predicted)_total\b.*$", re.MULTILINE
+)
+
+
+class SGLang(OpenAILike):
+    """A model whose server gives its timings only when it is asked."""
+
+
+def is_sglang(model: Model) -> bool:
+    """Whether SGLang serves the model."""
+    return any(listed.get("owned_by") == "sglang" for listed in served_models(model))
+
+
+def asking_for_timings(model: Model) -> dict[str, bool]:
+    """What to add to a request that is not streamed. SGLang refuses it in one that is."""
+    return {"return_meta_info": True} if isinstance(model, SGLang) else {}
+
+
+def token_counters(model: Model) -> dict[str, Any] | None:
+    """The tokens that the server has read and written for all its clients, if it has /metrics."""
+    # Only these lines are parsed, since a page of histograms would cost CPU time that is metered.
+    lines, counts = _COUNTER.findall(_text(model, "metrics", root=True)), Counter[str]()
+    try:
+        for family in text_string_to_metric_families("\n".join(lines)):
+            name = next(name for word, name in _COUNTERS.items() if word in family.name)
+            counts[name] += int(sum(sample.value for sample in family.samples))
+    except (ValueError, OverflowError):
+        return None
+    # llama.cpp counts only the prompt tokens that it computed.
+    return {**counts, "counts_cached": not lines[0].startswith("llamacpp")} if len(counts) == 2 else None
 
 
 def served_models(model: Model) -> list[dict[str, Any]]:
@@ -20,7 +59,7 @@ def denies_tools(model: Model) -> bool:
 
 
 def describe(model: Model) -> dict[str, Any]:
-    """What llama.cpp, Ollama or vLLM tells of itself; None for what it does not."""
+    """What llama.cpp, Ollama, vLLM or SGLang tells of itself; None for what it does not."""
     facts = dict.fromkeys(["software", "version", "model", "quantization", "context_tokens"])
     if (props := _ask(model, "props")) and ("build_info" in props or "chat_template_caps" in props):
         listed = next(iter(served_models(model)), {})
@@ -45,22 +84,31 @@ def describe(model: Model) -> dict[str, Any]:
         facts |= {"model": listed.get("root") or listed["id"], "context_tokens": listed.get("max_model_len")}
         if listed.get("owned_by") == "vllm":
             facts |= {"software": "vLLM", "version": _ask(model, "version").get("version")}
+    if isinstance(model, SGLang):
+        facts["software"] = "SGLang"
     return facts
 
 
 def _ask(model: Model, path: str, *, root: bool = True) -> dict[str, Any]:
-    if not isinstance(model, OpenAIChat):
+    try:
+        reply = json.loads(_text(model, path, root=root))
+    except ValueError:
         return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _text(model: Model, path: str, *, root: bool) -> str:
+    if not isinstance(model, OpenAIChat):
+        return ""
     client = model.get_client()
     if client.base_url.host == "api.openai.com":
-        return {}
+        return ""
     base = str(client.base_url).rstrip("/")
     url = f"{base.removesuffix('/v1') if root else base}/{path}"
     try:
-        reply = client.get(url, cast_to=object, options={"timeout": 3, "max_retries": 0})
+        return client.get(url, cast_to=str, options={"timeout": 3, "max_retries": 0})
     except (openai.OpenAIError, ValueError):
-        return {}
-    return reply if isinstance(reply, dict) else {}
+        return ""
 
 
 def _at(value: Any, *keys: str) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import counted, dollars, figure, percent, with_interval
+from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval
 from ipw.analysis._likeness import worded
 
 OUTCOME_NAMES = {
@@ -18,6 +18,11 @@ OUTCOME_NAMES = {
     "unscored": "Unscored",
 }
 PARTS = {"lm_joules": "model", "tool_joules": "tools", "overhead_joules": "overhead"}
+_PHASES = {
+    "server": "from the server's timings",
+    "stream": "from the times of streamed tokens",
+    "fitted": "estimated from token counts",
+}
 # With more runs than this, only the pairs that hold a group's cheapest run are put into words.
 _ALL_PAIRS_UP_TO = 3
 
@@ -99,7 +104,30 @@ def figures_of(summary: dict[str, Any]) -> dict[str, str]:
     shown["Tokens per query"] = tokens.replace("unknown in, unknown out", "unknown")
     if summary["queries"]:
         shown["Seconds per query"] = f"median {figure(latency['p50']['value'])}, p95 {figure(latency['p95']['value'])}"
-    return shown | _energy(summary)
+    return shown | _energy(summary) | (_serving(summary) if summary["energy_scope"] != "client" else {})
+
+
+def phases_of(summary: dict[str, Any]) -> str:
+    """Where the calls' phases come from, such as `from the server's timings`."""
+    calls = {name: count for name, count in summary["phases"]["calls"].items() if count}
+    return listed([_PHASES[name] + f" ({count:,} calls)" * (len(calls) > 1) for name, count in calls.items()])
+
+
+def _serving(summary: dict[str, Any]) -> dict[str, str]:
+    phases, totals, shown = summary["phases"], summary["totals"], {}
+    read = "input token" + " not cached" * phases["cached_tokens_known"]
+    for name, metric, token in [("prefill", "input", read), ("decode", "decoded", "output token")]:
+        if (rate := summary[f"joules_per_{metric}_token"])["value"] is not None:
+            shown[name.title()] = f"{with_interval(rate, ' J')} per {token}"
+            if (joules := totals[f"{name}_joules"]) is not None:
+                shown[name.title()] += f"; {figure(joules)} J in all, {percent(joules / totals['joules'])}"
+    if summary["mean_batch"] is not None:
+        shown["Mean batch"] = f"{summary['mean_batch']:.1f} calls served at once"
+    if source := phases_of(summary):
+        source = source if "Prefill" in shown or not phases["remedy"] else "prefill and decode are unknown"
+        shown["Phases"] = ". ".join(filter(None, [source, phases["remedy"]]))
+    verification = summary["verification"]
+    return shown | ({"Verification": verification["sentence"]} if verification else {})
 
 
 def _energy(summary: dict[str, Any]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from ipw.analysis._figures import counted, listed
 from ipw.analysis._results import Results
-from ipw.report._facts import selection_of
+from ipw.report._facts import phases_of, selection_of
 
 _HOW = {
     "counter": "measured with the energy counter of",
@@ -39,8 +39,12 @@ def methods_of(results: Results) -> str:
         if summary["energy_scope"] == "client"
         else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",
         config["concurrency"] > 1
-        and "Queries that overlap share each slice of energy by a fixed rule, which gives them the CPU energy of "
-        "any rule-based scoring that ran meanwhile too.",
+        and "Calls that overlap pay for their own prefill and share the decode steps that they are in, and the CPU "
+        "energy of any rule-based scoring that ran meanwhile is theirs too.",
+        summary["energy_scope"] != "client"
+        and summary["mean_batch"] is not None
+        and f"The calls' phases are {phases_of(summary)}, and the mean batch was {summary['mean_batch']:.1f}.",
+        summary["verification"] and summary["verification"]["sentence"],
         summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted.",
         "carbon_grams_per_kwh" in summary and f"CO2e assumes {summary['carbon_grams_per_kwh']:g} g/kWh.",
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "

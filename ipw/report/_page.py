@@ -30,6 +30,8 @@ _CELL_CHARACTERS, _TEXT_CHARACTERS = 60, 1500
 _NUMBERS = {
     "repeat": "Repeat",
     "joules": "Joules",
+    "prefill_joules": "Prefill J",
+    "decode_joules": "Decode J",
     "cost_usd": "Dollars",
     "seconds": "Seconds",
     "input_tokens": "Tokens in",

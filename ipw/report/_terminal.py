@@ -66,6 +66,11 @@ def print_query(story: dict[str, Any]) -> None:
         facts = [f"{figure(step['joules'])} J", f"{figure(step['seconds'])} s", step["attribution"]]
         if step["output_tokens"] is not None:
             facts.append(f"{step['input_tokens']} tokens in, {step['output_tokens']} out")
+        if step["prefill_joules"] is not None:
+            parts = f"prefill {figure(step['prefill_joules'])} J, decode {figure(step['decode_joules'])} J"
+            facts.append(parts + " (fitted)" * (step["phase_source"] == "fitted"))
+        if (step["queue_seconds"] or 0) >= 0.05:
+            facts.append(f"waited {figure(step['queue_seconds'])} s")
         kind = "model" if step["kind"] == "lm" else step["kind"]
         console.print(inert(f"{number}. {kind} {step['name']}: {', '.join(filter(None, facts))}"), style="cyan")
         _print_fields(console, {f"   {key}": step.get(key) for key in ("thought", "input", "observation", "error")})

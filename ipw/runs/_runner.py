@@ -15,9 +15,10 @@ from ipw.datasets._dataset import Question
 from ipw.errors import IpwError
 from ipw.report._progress import Progress
 from ipw.runs._attempt import Attempt
+from ipw.runs._counters import logging_counters
 from ipw.runs._past import Past
 from ipw.runs._scoring import verdict_line
-from ipw.runs._setup import Setup
+from ipw.runs._setup import Setup, scope_of
 from ipw.store._folder import RunFolder
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 
@@ -64,6 +65,10 @@ class Runner:
                 start = now()
                 time.sleep(seconds)
                 self._journal.add({"type": "idle", "start_unix": start, "end_unix": now()})
+            connection = self._setup.connection
+            # No other client has the embedded engine's key.
+            if not connection.engine and scope_of(self._setup.config, connection) == "full":
+                stack.enter_context(logging_counters(connection.model, self._folder, number))
             stack.callback(self._stop, self._cpu_seconds())
             # Threads that last, since a new one for each query costs a quarter as much as the query itself.
             for _ in range(self._setup.config.concurrency):

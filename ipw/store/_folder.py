@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-_Log = Literal["journal", "scores"]
+_Log = Literal["journal", "scores", "counters"]
 
 
 class RunFolder:
@@ -74,7 +74,7 @@ class RunFolder:
         return next(n for n in itertools.count(at_least) if not self.readings_path(n).exists())
 
     def entries(self, log: _Log) -> Iterator[dict[str, Any]]:
-        """The lines of the journal, or of the scores."""
+        """The lines of the journal, the scores or the server's counters."""
         return read_lines(self.path / f"{log}.jsonl")
 
     def lacks_verdicts(self) -> bool:
@@ -85,7 +85,7 @@ class RunFolder:
         return any(line["type"] == "end" and line["attempt"] not in scored for line in self.entries("journal"))
 
     def appender(self, log: _Log) -> Appender:
-        """Open the journal, or the scores, for more lines."""
+        """Open one of the logs for more lines."""
         return Appender(self.path / f"{log}.jsonl")
 
     def readings_path(self, recording: int) -> Path:

@@ -22,6 +22,7 @@ _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_c
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high"""
 _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds prefill_seconds decode_seconds"
+_COUNTERS = "recording unix input_tokens output_tokens counts_cached"
 _DEVICE = "id kind source sensor name wrap_joules tick_seconds shared clock_error_seconds meter beside_model"
 _SERVER = "software version quantization context_tokens gpu threads"
 # Beside these, every setting that is a number or a switch is copied.
@@ -43,6 +44,8 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
         "journal.jsonl": "".join(json.dumps(line) + "\n" for line in journal),
         "scores.jsonl": "".join(json.dumps(_verdict(line)) + "\n" for line in source.entries("scores")),
     }
+    if counters := [_only(line, _COUNTERS) for line in source.entries("counters")]:
+        texts["counters.jsonl"] = "".join(json.dumps(line) + "\n" for line in counters)
     path.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         replace_file(path / name, partial(Path.write_text, data=text))
@@ -54,7 +57,7 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
 
 def is_recorded(path: Path) -> bool:
     """Whether `path` is a file of some run that nothing could rebuild."""
-    named = re.fullmatch(r"run\.json|(journal|scores)\.jsonl|readings-\d+\.csv", path.name)
+    named = re.fullmatch(r"run\.json|(journal|scores|counters)\.jsonl|readings-\d+\.csv", path.name)
     return bool(named) and path.with_name("run.json").exists()
 
 
@@ -68,7 +71,7 @@ def _record(record: dict[str, Any], machine: str) -> dict[str, Any]:
         run_id = f"{day}-{time}-{suffix}"
     name = dataset["name"] if dataset["name"].startswith("hf:") else Path(dataset["name"]).name
     return {
-        **_only(record, "format_version created energy_scope price versions"),
+        **_only(record, "format_version created energy_scope price verification versions"),
         "run_id": run_id,
         "shareable": True,
         "agent": agent,

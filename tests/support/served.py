@@ -65,8 +65,7 @@ class Served(Drawn):
                 if self._known == "server":
                     facts |= {"prefill_seconds": call.first - call.started, "decode_seconds": call.last - call.first}
                 elif self._known == "stream":
-                    first, last = min(call.first + first_back, call.last + back) - start, call.last + back - start
-                    facts |= {"first_token_seconds": first, "last_token_seconds": last}
+                    facts["first_token_seconds"] = min(call.first + first_back, call.last + back) - start
                 self._span(query, start, now := call.last + back + 0.0005, facts)
                 self.calls.append(call)
             times[1] = now = now + 0.001

@@ -7,6 +7,7 @@ from typing import Any
 
 from ipw.agents._reply import ToolCall, joined_calls, tool_calls, usage_of
 from ipw.models._connect import CAPS, Connection
+from ipw.models._server import asking_for_timings
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
@@ -26,6 +27,8 @@ def for_the_run(asked: dict[str, Any], connection: Connection, *, chat: bool, se
         sent["seed"] = seed
     if chat and sent.get("stream"):
         sent["stream_options"] = _object(asked.get("stream_options")) | {"include_usage": True}
+    elif chat:
+        sent |= asking_for_timings(connection.model)
     return sent
 
 
@@ -49,6 +52,7 @@ class Reading:
         self.error: str | None = None
         # The stream's last event has come.
         self.over = False
+        self._any_token = False
         self._hide_usage = "stream_options" in sent and not _object(asked.get("stream_options")).get("include_usage")
         self._responses_cap = sent.get("max_output_tokens")
         self._pieces: list[dict[str, Any]] = []
@@ -61,8 +65,8 @@ class Reading:
 
     @property
     def started(self) -> bool:
-        """Whether any of the model's words have come."""
-        return bool(self.text or self._pieces or self.finished)
+        """Whether a token of any kind has come, reasoning included."""
+        return self._any_token or self.finished
 
     @property
     def truncated(self) -> bool:
@@ -95,8 +99,11 @@ class Reading:
     def _read_event(self, event: bytes) -> bytes:
         data = b"\n".join(_DATA.findall(event))
         body = json_object(data)
+        deltas = [_object(choice.get("delta")) for choice in _objects(body.get("choices"))]
+        self._any_token |= bool(body.get("delta") or any(own[key] for own in deltas for key in own if key != "role"))
         if body.get("type") in _LAST_EVENTS:
             self.text = ""
+            self.results |= usage_of(body)
             self._read(_object(body.get("response")))
         elif body.get("type") == "response.output_text.delta":
             self.text += _text(body.get("delta"))

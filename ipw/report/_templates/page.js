@@ -28,6 +28,11 @@ function fields(source, names) {
 function stepOf(step) {
   const facts = [`${number(step.joules)} J`, `${number(step.seconds)} s`, step.attribution];
   if (step.output_tokens != null) facts.push(`${number(step.input_tokens)} tokens in, ${number(step.output_tokens)} out`);
+  if (step.prefill_joules != null) {
+    const fitted = step.phase_source === "fitted" ? " (fitted)" : "";
+    facts.push(`prefill ${number(step.prefill_joules)} J, decode ${number(step.decode_joules)} J${fitted}`);
+  }
+  if (step.queue_seconds >= 0.05) facts.push(`waited ${number(step.queue_seconds)} s`);
   const name = make("b", "", step.kind === "lm" ? "Model call" : step.name ?? step.kind);
   const texts = fields(step, ["thought", "input", "observation", "error"]);
   return make("div", `step ${step.kind}`, name, ` · ${facts.filter(Boolean).join(" · ")}`, texts);

@@ -1,0 +1,69 @@
+"""What the summary says of how the server spent its time: prefill, decode, the batch, and how they are known."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ipw.analysis._energy import Energy
+from ipw.analysis._metrics import Metric, per_unit, why_no_joules
+from ipw.analysis._rows import Rows, numbers
+
+_FLAGS = {
+    "vLLM": "Start vLLM with --enable-per-request-metrics, or add --stream.",
+    "SGLang": "Start SGLang with --enable-metrics, or add --stream.",
+}
+_STREAM = "Add --stream, or make your own agent stream."
+
+
+def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy) -> dict[str, Any]:
+    """`joules_per_input_token`, `joules_per_decoded_token`, `mean_batch` and `phases`."""
+    rows, calls, scope = Rows.of(queries), spans[spans.kind == "lm"], record["energy_scope"]
+    sources = Counter(calls.phase_source.dropna())
+    streamed = calls.first_token_seconds.notna().any()
+    remedy = "Use a server that gives timings, such as llama.cpp." if streamed else _STREAM
+    remedy = _FLAGS.get((record.get("server") or {}).get("software", ""), remedy)
+    given, cached, written = (numbers(calls, f"{name}_tokens") for name in ("input", "cached", "output"))
+    query = np.repeat(np.arange(len(rows)), queries.lm_calls)
+
+    def per_token(name: str, tokens: np.ndarray) -> Metric:
+        joules = numbers(calls, name)
+        known = ~np.isnan(joules + tokens)
+        sums = (np.bincount(query[known], own[known], len(rows)) for own in (joules, tokens))
+        reason = why_no_joules(rows, scope)
+        if not np.nansum(tokens) > 0:
+            reason = reason or "The server counted no such tokens."
+        elif known.mean() < 0.5 or not tokens[known].any():
+            reason = reason or f"The calls are too few or too alike to tell prefill from decode. {remedy}"
+        return per_unit(rows, next(sums), next(sums), reason) | {"left_out": len(calls) - known.sum()}
+
+    batch = energy.mean_batch if scope != "client" else np.nan
+    no_batch = f"It cannot be told how many calls were served at once. {remedy}" if len(calls) else "No call was made."
+    return {
+        "joules_per_input_token": per_token("prefill_joules", (given - np.nan_to_num(cached)).clip(0)),
+        "joules_per_decoded_token": per_token("decode_joules", written),
+        "mean_batch": batch,
+        "phases": {
+            "calls": {name: sources[name] for name in ("server", "stream", "fitted")},
+            "remedy": remedy if sources["fitted"] > sources.total() / 2 else None,
+            "cached_tokens_known": bool((~np.isnan(cached)).any()),
+            "mean_batch_reason": (why_no_joules(rows, scope) or no_batch) if np.isnan(batch) else None,
+        },
+    }
+
+
+def serving_warnings(summary: dict[str, Any], spans: pd.DataFrame) -> Iterator[str]:
+    """Where the phases are less sure than they could be."""
+    calls = spans[spans.kind == "lm"]
+    if len(notes := calls.energy_note[calls.energy_note.str.contains("timings|stream", na=False)]):
+        yield (
+            f"{len(notes)} of {len(calls)} model calls have less exact phases than they could. Most often, "
+            f"{notes.mode()[0]}. Check the server, and anything that stands before it."
+        )
+    if (remedy := summary["phases"]["remedy"]) and summary["seconds"] < 0.95 * calls.seconds.sum():
+        yield (
+            "Calls overlapped, and the server did not say when it served each. So each query's joules are an "
+            f"estimate from token counts, with wide bounds; the total is not. {remedy}"
+        )
