@@ -50,6 +50,10 @@ class Blocks:
         lead, tail = _LEAD * self._rest, _TAIL * self._rest
         return (self._joules(start - lead, end + tail) - before * lead - after * tail) / len(self.trial.blocks[name])
 
+    def watts(self, name: str) -> float:
+        """The block's mean power."""
+        return self.joules_each(name) / self.seconds_each(name)
+
     def attributed(self, name: str) -> dict[Kind, float]:
         """The mean joules that the ledger gives each kind. It sees this block alone, and learns from no other."""
         calls, (start, end) = self.trial.blocks[name], self.times(name)

@@ -100,7 +100,7 @@ def steady(blocks: Blocks) -> Check:
     """The first block against its twin at the end; and the range of the idle watts, as a part of the watts at work."""
     first, last, limit = "prompts", "prompts again", LIMITS["steady"]
     idle = np.array([blocks.idle_watts(name) for name in blocks.trial.blocks])
-    working = min(blocks.joules_each(name) / blocks.seconds_each(name) for name in (first, "answers"))
+    working = np.min([blocks.watts(first), blocks.watts("answers")])
     words = f"Idle power was {figure(idle.min())} to {figure(idle.max())} W, beside {figure(working)} W at work."
     gaps = [_Gap(float(np.ptp(idle) / np.maximum(working, 1e-9)), limit, words)]
     if not (unfit := _unfit(blocks, "prompt", first, last)):
@@ -133,7 +133,7 @@ def _unfit(blocks: Blocks, kind: Kind, *names: str) -> tuple[str, str] | None:
     if min(one, other) < groups[0][0].size / 2 or abs(one - other) > _MOST_UNLIKE * one:
         found = f"{one:.0f} tokens in one block and {other:.0f} in another"
         if kind == "prompt":
-            return f"Of {groups[0][0].size} words the server read {found}.", "Raise the server's context."
+            return f"The server read {found}, of {groups[0][0].size} words.", "Raise its context, or --seconds."
         return f"Long answers stopped early, after {found}.", "Lower --max-tokens, or use a model that writes on."
     return None
 

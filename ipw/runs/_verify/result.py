@@ -18,6 +18,8 @@ from ipw.telemetry._readings import ReadingsFile
 
 # A server is taken to batch if several long answers at once are this much quicker, each, than one at a time.
 _BATCHING_GAIN = 1.15
+# A device that runs the model draws at least this many times its idle watts in some block.
+_LEAST_RISE = 1.1
 
 
 def judge(trial: Trial, path: Path) -> dict[str, Any]:
@@ -30,10 +32,19 @@ def judge(trial: Trial, path: Path) -> dict[str, Any]:
 def result_of(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) -> dict[str, Any]:
     """`holds`, `checks`, `date` and `sentence`. They name no host, path, address or model."""
     blocks = Blocks(trial, curves)
-    if not blocks.curves:
-        return unchecked("No sensor reads a device that runs the model.", "See ipw doctor.")
+    if all(_stood_by(Blocks(trial, {device: curve})) for device, curve in blocks.curves.items()):
+        reason = f"No {blocks.kind.upper()} that is read drew more during the calls, so none runs the model."
+        return unchecked(reason, "Name the server's devices with --gpus or --sensors.")
     checks = [sensor(trial, curves, raw), mixed("calls", blocks), mixed("concurrency", blocks), steady(blocks)]
     return _result(checks, "; ".join(_clauses(checks, blocks, list(curves))))
+
+
+def _stood_by(blocks: Blocks) -> bool:
+    """Whether one measured device stayed at its idle watts. It would pass every check, and prove nothing."""
+    measured = all(device.source != "estimate" for device in blocks.curves)
+    return measured and all(
+        blocks.watts(own) < _LEAST_RISE * min(blocks.idle_watts(own)) for own in blocks.trial.blocks
+    )
 
 
 def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iterator[str]:

@@ -92,6 +92,9 @@ def record(
             time.sleep(unit * random.uniform(0.05, 0.4) / workers)
         return calls
 
+    if concurrency > 1:
+        # A slot's first call costs more, since it has not cached the chat template.
+        _block(lambda _: [server.call("prompt", 1)], concurrency, 0)
     rest()
     for number, (name, (kinds, together)) in enumerate(planned.items(), 1):
         _log.info("Block %d of %d: %s", number, len(planned), name)

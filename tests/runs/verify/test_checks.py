@@ -57,6 +57,14 @@ def test_lost_readings_fail_sensor_and_leave_their_block_unchecked():
     assert verdicts(checks) == {"sensor": False, "calls": None, "concurrency": True, "steady": True}
 
 
+def test_a_gpu_that_does_not_run_the_model_passes_nothing():
+    trial, readings = made_up()
+    result, checks = judged(
+        trial, replace(readings, joules=80 * (readings.unix - readings.unix[0]), watts=readings.watts * 0 + 80)
+    )
+    assert result["holds"] is None and "--gpus" in checks["calls"]["remedy"]
+
+
 def test_power_alone_cannot_be_checked_against_itself():
     trial, readings = made_up()
     alone = replace(readings, joules=readings.joules * np.nan)
