@@ -27,6 +27,9 @@ OPTIONS = {
     "utilization": 0,
     "processes": 0,
     "throttle_reasons": 0,
+    "has_instant": False,
+    # The period of the driver's buffer of power samples; 0 if it has none.
+    "sample_seconds": 0,
 }
 _LIBRARY = "libnvidia-ml.so.1"
 

@@ -15,9 +15,12 @@ typedef struct { double seconds, from, to, joules; } Step;
 typedef volatile struct {
     double gpus, tick_seconds, has_counter, has_power, delay_seconds, ramp_seconds, exponential, wander;
     double average_seconds, lost_seconds_per_read, counter_gain, frozen_at, missing_joules;
-    double utilization, processes, throttle_reasons, steps;
+    double utilization, processes, throttle_reasons, has_instant, sample_seconds, steps;
     Step step[];
 } State;
+typedef struct { unsigned id, scope; long stamp, latency; unsigned type, status; unsigned long value; } Field;
+typedef struct { unsigned long stamp, value; } Sample;
+enum { UNSIGNED_INT = 1, POWER_INSTANT = 186, DEPTH = 120 };
 static State *state;
 static const double WAVES[] = {14.4, 44.9, 101.3};
 
@@ -55,10 +58,12 @@ void set_watts(State *gpu, double watts) {
     gpu->steps++;
 }
 
-static double watts(void) {
-    double told = now() - state->delay_seconds, over = state->average_seconds;
+static double watts_at(double seconds, double over) {
+    double told = seconds - state->delay_seconds;
     return (true_joules(state, told) - true_joules(state, told - over)) / over;
 }
+
+static double watts(void) { return watts_at(now(), state->average_seconds); }
 
 int nvmlInitWithFlags(unsigned flags) {
     struct stat about;
@@ -75,7 +80,6 @@ int nvmlDeviceGetUUID(long gpu, char *uuid, unsigned size) { snprintf(uuid, size
 int nvmlDeviceGetArchitecture(long gpu, unsigned *architecture) { *architecture = 9; return OK; }
 int nvmlDeviceGetTemperature(long gpu, unsigned sensor, unsigned *celsius) { *celsius = 55; return OK; }
 int nvmlDeviceGetMemoryInfo(long gpu, void *memory) { return NOT_SUPPORTED; }
-int nvmlDeviceGetFieldValues(long gpu, int count, void *values) { return NOT_SUPPORTED; }
 int nvmlDeviceGetC2cModeInfoV(long gpu, void *mode) { return NOT_SUPPORTED; }
 int nvmlDeviceGetUtilizationRates(long gpu, unsigned *percent) { *percent = 100 * state->utilization; return OK; }
 int nvmlDeviceGetCurrentClocksThrottleReasons(long gpu, long *reasons) { *reasons = state->throttle_reasons; return OK; }
@@ -94,6 +98,33 @@ int nvmlDeviceGetPowerUsage(long gpu, unsigned *milliwatts) {
     if (!state->has_power) return NOT_SUPPORTED;
     *milliwatts = round(watts() * 1e3);
     return OK;
+}
+
+int nvmlDeviceGetFieldValues(long gpu, int count, Field *fields) {
+    if (!state->has_instant) return NOT_SUPPORTED;
+    for (Field *field = fields; field < fields + count; field++) {
+        field->type = UNSIGNED_INT;
+        field->status = field->id == POWER_INSTANT ? OK : NOT_SUPPORTED;
+        field->value = round(1e3 * watts_at(floor(now() / state->tick_seconds) * state->tick_seconds, 0.025));
+    }
+    return OK;
+}
+
+/* Power samples newer than `seen`, stamped in Unix microseconds. Without `samples`, the size of the buffer. */
+int nvmlDeviceGetSamples(long gpu, unsigned kind, unsigned long seen, unsigned *type, unsigned *count, Sample *samples) {
+    static double ahead;
+    struct timespec wall;
+    double period = state->sample_seconds;
+    if (!period || kind) return NOT_SUPPORTED;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    if (!ahead) ahead = wall.tv_sec + wall.tv_nsec / 1e9 - now();
+    *type = UNSIGNED_INT;
+    *count = samples ? 0 : DEPTH;
+    for (long last = now() / period, i = last - DEPTH + 1; samples && i <= last; i++) {
+        unsigned long stamp = 1e6 * (i * period + ahead);
+        if (stamp > seen) samples[(*count)++] = (Sample){stamp, round(1e3 * watts_at(i * period, period))};
+    }
+    return *count ? OK : NOT_FOUND;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(long gpu, unsigned long long *millijoules) {
