@@ -16,8 +16,8 @@ from ipw.runs._verify.checks import LIMITS, Check, mixed, not_made, sensor, stea
 from ipw.runs._verify.trial import Trial
 from ipw.telemetry._readings import ReadingsFile
 
-# A server is taken to batch if several long answers at once are this much quicker, each, than one at a time.
-_BATCHING_GAIN = 1.15
+# A server is taken to batch if it serves more than this many long answers at once, on average.
+_LEAST_BATCH = 1.15
 # A device that runs the model draws at least this many times its idle watts in some block.
 _LEAST_RISE = 1.1
 
@@ -47,6 +47,13 @@ def _stood_by(blocks: Blocks) -> bool:
     )
 
 
+def _batches(blocks: Blocks) -> bool:
+    """An answer's seconds of service are the server's own, or else those that it takes alone."""
+    alone, calls = blocks.seconds_each("answers"), blocks.trial.blocks["answers together"]
+    served = sum(call.usage.get("decode_seconds", alone) for call in calls) / len(calls)
+    return served > _LEAST_BATCH * blocks.seconds_each("answers together")
+
+
 def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iterator[str]:
     errors = {check.name: percent(check.error) for check in checks if check.error is not None}
     estimated = any(device.source == "estimate" for device in blocks.curves)
@@ -54,8 +61,7 @@ def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iter
         yield f"the recorded total differed from the sensor's own readings by {errors['sensor']}"
     gaps = [f"{errors['calls']} one at a time"] if "calls" in errors else []
     if "concurrency" in errors:
-        batches = blocks.seconds_each("answers") > _BATCHING_GAIN * blocks.seconds_each("answers together")
-        caveat = " (the server batches, so that is agreement and not truth)" if batches else ""
+        caveat = " (the server batches, so that is agreement and not truth)" if _batches(blocks) else ""
         gaps.append(f"{errors['concurrency']} at concurrency {blocks.trial.concurrency}{caveat}")
     if gaps:
         energy = f"{'estimated' if estimated else 'measured'} {blocks.kind.upper()} energy"
