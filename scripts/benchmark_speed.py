@@ -136,6 +136,12 @@ def report(bench: Bench) -> Iterator[Row]:
     tenth, whole = (used([*IPW, "report", str(folder)]) for folder in folders)
     ours, ratio = f"{whole.seconds:.0f} s, {whole.peak_bytes / 1e9:.2f} GB", f"{whole.seconds / tenth.seconds:.1f}"
     yield "`ipw report`: 24 h, 8 GPUs, 100,000 spans", ours, f"a tenth of that: {tenth.seconds:.1f} s", ratio
+    for known, words in [("server", "with timings"), ("fitted", "phases fitted")]:
+        with ProcessPoolExecutor(1) as pool:
+            folders = [pool.submit(long_run.crowded, template, Path(), size, known).result() for size in (4000, 40_000)]
+        tenth, whole = (used([*IPW, "report", str(folder)]).seconds for folder in folders)
+        what = f"`ipw report`: 40,000 queries, 256 at a time, {words}"
+        yield what, f"{whole:.1f} s", f"a tenth of that: {tenth:.1f} s", f"{whole / tenth:.1f}"
 
 
 def memory(bench: Bench) -> Iterator[Row]:

@@ -171,11 +171,25 @@ def _in_turn(ready: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     return end
 
 
+def _reordered(calls: Calls, served: np.ndarray) -> np.ndarray:
+    """`served`, with two calls that came together swapped where the first seems too slow and the second too quick."""
+    over, order = calls.end - served - np.dot(*_fit(calls, served)[:2]), np.argsort(calls.start, kind="stable")
+    early, late, limit = order[:-1], order[1:], 3 * np.nanmedian(np.abs(over))
+    swapped = (calls.start[late] - calls.start[early] < _FIXED_SECONDS) & (over[early] > limit) & (over[late] < -limit)
+    swapped &= (served[early] < served[late]) & (served[late] < calls.end[early])
+    early, late, served = early[swapped], late[swapped], served.copy()
+    served[early], served[late] = served[late], np.maximum(served[early], calls.start[late])
+    return served
+
+
 def _schedule(calls: Calls, slots: int) -> Schedule:
-    served = _served(calls, slots)
+    served = _served(calls, slots) if slots == 1 else _reordered(calls, _served(calls, slots))
     (design, rates, misfit), seconds, rows = _fit(calls, served), calls.end - served, calls.counted
     prefill, decode, predicted = design[:, :3] @ rates[:3], design[:, 3:5] @ rates[3:5], design @ rates
     misfit = np.where(calls.counted, misfit, np.inf)
+    # A call that was answered was served, even if by this order it never got a slot.
+    served = np.where(rows & (seconds <= 0), np.maximum(calls.start, calls.end - prefill - decode), served)
+    seconds = calls.end - served
     # With few calls, the rates bend to fit whatever number of slots is tried.
     doubt = misfit + seconds * len(rates) / rows.sum() / 2
 

@@ -50,6 +50,7 @@ def methods_of(results: Results) -> str:
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "
         "a correction for skew for means, and the two combined (MOVER) for costs per correct answer. They do not "
         "cover the sensors' calibration or drift between runs.",
+        config["concurrency"] > 1 and "They are widened for the dependence between queries that overlap.",
         f"The run was made on {record['created'][:10]} with ipw {record['versions']['ipw']} on {hardware['cpu']} "
         f"({hardware['logical_cpus']} logical CPUs).",
     ]

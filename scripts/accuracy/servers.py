@@ -39,20 +39,17 @@ class Windowed(SimulatedServer):
         super().__init__(*arguments, **options)
 
     def reply_to(self, request: Any, path: str, headers: Any) -> Any:
-        with contextlib.suppress(ValueError):
-            number, turn, _ = place_of(request)
-            if not turn:
-                self.zeus.begin_window(str(number), sync_execution=False)
+        number, turn, _ = place_of(request)
+        if number >= 0 and not turn:
+            self.zeus.begin_window(str(number), sync_execution=False)
         return super().reply_to(request, path, headers)
 
     def _finish(self, step: Any, end: float) -> None:
         super()._finish(step, end)
-        for request, call in self.served[-50:]:
-            if call.last == end:
-                with contextlib.suppress(ValueError):
-                    number, turn, planned = place_of(request)
-                    if turn + 1 == len(planned):
-                        self.by_zeus[number] = self.zeus.end_window(str(number), sync_execution=False).total_energy
+        for call in (call for call in step.costs if call.last == end):
+            number, turn, planned = place_of(next(request for request, own in reversed(self.served) if own is call))
+            if turn + 1 == len(planned):
+                self.by_zeus[number] = self.zeus.end_window(str(number), sync_execution=False).total_energy
 
 
 def served(gpu: Any, rng: np.random.Generator, row: str, turn: int, queries: int) -> pd.DataFrame:

@@ -64,9 +64,7 @@ def test_prefills_in_one_step_share_it_by_their_tokens():
 def test_each_query_pays_for_its_own_work(kind, known, median, p95):
     run = Served(len(kind) + 3, kind, known)
     ledger, found = ledger_of(run)
-    # A fit cannot know which of two calls that came together was taken first.
-    guessed = known == "fitted" and kind != "queue"
-    assert (errors(found.queries, run.query_truth) < ([0.12, 1] if guessed else [median, p95])).all()
+    assert (errors(found.queries, run.query_truth) < [median, p95]).all()
     assert inside(found.queries, run.query_truth) >= 0.9
     assert known != "server" or np.median((found.queries.high - found.queries.low) / found.queries.joules) < 0.4
     assert found.queries.joules.sum() + found.between_joules == pytest.approx(found.seen_joules)

@@ -20,6 +20,7 @@ from ipw.errors import UsageError
 from ipw.models._connect import connect
 from ipw.models._weights import weights_path
 from ipw.tools._adapt import as_tools
+from tests.support.files import read_jsonl
 from tests.support.server import fail
 
 
@@ -58,7 +59,10 @@ def arithmetic(**settings):
 
 def test_llama_server(tmp_path):
     arguments = ["-m", weights_path("local"), "--host", "127.0.0.1", "--port", "{port}", "-c", 2048, "-np", 1, "-t", 1]
-    with serving("llama-server", [*arguments, "--offline"], log := tmp_path / "log", "/health") as (client, _):
+    with serving("llama-server", [*arguments, "--offline", "--metrics"], log := tmp_path / "log", "/health") as (
+        client,
+        _,
+    ):
         calls, server = arithmetic(model="any", base_url=str(client.base_url), stream=True)
 
     # The server's log counts the prompt tokens that were not in its cache, then the generated ones.
@@ -66,6 +70,10 @@ def test_llama_server(tmp_path):
     assert (calls.input_tokens - calls.cached_tokens).tolist() == logged[::2]
     assert calls.output_tokens.tolist() == logged[1::2]
     assert (calls[["first_token_seconds", "prefill_seconds", "decode_seconds"]] > 0).all(axis=None)
+    assert set(calls.phase_source) == {"server"} and (calls[["prefill_joules", "decode_joules"]] > 0).all(axis=None)
+    first, *_, last = read_jsonl(next(tmp_path.glob("results/*/counters.jsonl")))
+    assert last["input_tokens"] - first["input_tokens"] == sum(logged[::2])
+    assert last["output_tokens"] - first["output_tokens"] == pytest.approx(sum(logged[1::2]), abs=len(calls))
     assert (server["software"], server["context_tokens"]) == ("llama.cpp", 2048)
     assert server["version"] and server["model"].endswith("Q8_0.gguf")
 

@@ -9,7 +9,7 @@ import ipw
 from tests.support.engine import sizes, true_query_joules
 from tests.support.files import write_jsonl
 from tests.support.readings import work
-from tests.support.server import call, observations, question_of, say
+from tests.support.server import WARM_UP, call, observations, question_of, say
 
 
 def look_up() -> str:
@@ -19,8 +19,8 @@ def look_up() -> str:
 
 
 def place_of(request):
-    """The number of the request's question, which of its calls this is, and the sizes of them all."""
-    number, planned = json.loads(question_of(request))
+    """The number of the request's question, which of its calls this is, and the sizes of them all. A warm-up is -1."""
+    number, planned = json.loads(question_of(request).replace(WARM_UP, "[-1, []]"))
     return number, len(observations(request)), planned
 
 
@@ -50,6 +50,6 @@ def work_in(results):
 
 def truth_of(results, server, gpu):
     """Each query's true joules, and the server's record of each model call, in the order of the tables."""
-    own = [(place_of(request)[:2], served) for request, served in server.served if question_of(request)[0] == "["]
+    own = [(place_of(request)[:2], served) for request, served in server.served if place_of(request)[0] >= 0]
     calls = [served for _, served in sorted(own, key=lambda pair: pair[0])]
     return true_query_joules(server.engine, calls, work_in(results), gpu.true_joules), calls

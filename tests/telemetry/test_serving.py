@@ -125,7 +125,7 @@ def test_what_cannot_be_told_apart_is_null_with_a_reason(run):
 
 
 class Counting:
-    """A script that keeps /metrics as a server would: each call has 100 prompt tokens, 80 of them cached, and 10 more."""
+    """A script that keeps /metrics as a server would: a call reads 100 tokens, 80 of them cached, and writes 10."""
 
     def __init__(self, server, prefix, others=(0, 0), fails=False):
         self._server, self._prefix, self._others, self._fails = server, prefix, others, fails
