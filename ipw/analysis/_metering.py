@@ -71,6 +71,7 @@ class Sensed:
                     "and so is joules_above_idle. Stop other work, or raise --idle-seconds."
                 )
             self.warnings += _disturbances(device, readings.unix, others, idle)
+        file.close()
         if file.damaged_rows:
             self.warnings.append(
                 f"{path.name} has damaged lines ({file.damaged_rows}), which count as gaps. Restore it from a copy."

@@ -55,6 +55,8 @@ def between(times: np.ndarray, amounts: np.ndarray, borders: np.ndarray) -> np.n
     def summed(parts: np.ndarray) -> np.ndarray:
         return np.diff(np.interp(borders, times, np.r_[0, np.cumsum(parts)], left=np.nan, right=np.nan))
 
+    if not np.isnan(amounts).any():
+        return summed(amounts).clip(0)
     return np.where(summed(np.isnan(amounts)) > 0, np.nan, summed(np.nan_to_num(amounts)).clip(0))
 
 

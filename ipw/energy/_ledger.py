@@ -1,6 +1,7 @@
 """The ledger: every joule that the meter saw, in exactly one place, with bounds."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,10 +68,13 @@ def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     policy = Policy(work, work.query_start.min(), work.query_end.max())
     model_kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
     models = [device for device in curves if device.beside_model and device.kind == model_kind]
-    splits = {
-        device: split(curve, policy.borders, policy.states, device.clock_error_seconds)
-        for device, curve in curves.items()
-    }
+
+    def cut(device: Device) -> Split:
+        return split(curves[device], policy.borders, policy.states, device.clock_error_seconds)
+
+    # Two at a time, since each takes much memory in a long run.
+    with ThreadPoolExecutor(2) as pool:
+        splits = dict(zip(curves, pool.map(cut, curves), strict=True))
     if models:
         policy.weigh(policy.service.fit(np.sum([splits[device].joules for device in models], axis=0)))
     accounts = {device: _account(policy, slices, device in models) for device, slices in splits.items()}

@@ -1,7 +1,7 @@
 """When a counter really moved, given only the polls between which it did."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 # Few enough that a drifting clock is followed.
 _NEIGHBOURS = 24
@@ -23,8 +23,8 @@ def tick_times(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return origin + times, slack, period
     number = np.r_[0, np.cumsum(np.round(gaps / gaps[single].mean()))]
     period = float(np.polyfit(number, times[sharp], 1)[0])
-    earliest = _nearby(after[sharp] - number * period).max(axis=1)
-    latest = _nearby(by[sharp] - number * period).min(axis=1)
+    earliest = maximum_filter1d(after[sharp] - number * period, 2 * _NEIGHBOURS + 1, mode="nearest")
+    latest = minimum_filter1d(by[sharp] - number * period, 2 * _NEIGHBOURS + 1, mode="nearest")
     fitted, doubt = number * period + (earliest + latest) / 2, np.abs(latest - earliest) / 2
     regular = doubt <= slack[sharp]
     times[sharp] = np.where(regular, fitted.clip(after[sharp], by[sharp]), times[sharp])
@@ -39,7 +39,3 @@ def tick_times(after: np.ndarray, by: np.ndarray) -> tuple[np.ndarray, np.ndarra
     times[~sharp] = np.where(trusted, last, stalled - width)
     slack[~sharp] = np.where(trusted, slack[sharp][nearest], width)
     return origin + times, slack, period
-
-
-def _nearby(values: np.ndarray) -> np.ndarray:
-    return sliding_window_view(np.pad(values, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1)

@@ -31,6 +31,11 @@ class ReadingsFile:
         self.damaged_rows = 0
         self._table = pa.concat_tables([pa.schema(_TYPES).empty_table(), *map(self._parse, _blocks(path))])
 
+    def close(self) -> None:
+        """Give the rows' memory back to the system, which Arrow would otherwise keep."""
+        del self._table
+        pa.default_memory_pool().release_unused()
+
     def _parse(self, block: bytes) -> pa.Table:
         try:
             return _table(block)
