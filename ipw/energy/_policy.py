@@ -7,8 +7,9 @@ import numpy as np
 
 from ipw.energy._arrays import count_open, running
 from ipw.energy._phases import phases_of
-from ipw.energy._service import Pool, Service, Weights
+from ipw.energy._service import Pool, Service
 from ipw.energy._spread import Holdings
+from ipw.energy._weights import Weights
 from ipw.energy._work import Work
 
 _MOST_LABELS = 12

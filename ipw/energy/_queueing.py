@@ -16,8 +16,10 @@ _LEAST_CALLS = 8
 _FIXED_SECONDS = 0.03
 # Prefill is told from decode only if the standard error of the line between them is below this part of either.
 _SURE = 0.15
+_MOST_MISFIT = 0.5
 # Tokens that arrive this close together came from one step.
 _STEP_SECONDS = 0.004
+_PROMPTS_IN_A_STEP = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +91,7 @@ def prefill_starts(calls: Calls, first: np.ndarray) -> tuple[np.ndarray, np.ndar
     """When the prefills that ended at `first` began, and how many seconds each may be off.
 
     A prefill cannot begin before its call came, a slot was free and the prefill before it ended. The time from then
-    is fitted as a + b * tokens. Where the two agree it began then; elsewhere it is laid back by that rate.
+    is fitted as a + b * tokens. Prefills are laid back in turn by that rate, and reach back to then if they nearly do.
     """
     order = np.argsort(first, kind="stable")
     calls, first = calls.where(order), first[order]
@@ -106,10 +108,14 @@ def prefill_starts(calls: Calls, first: np.ndarray) -> tuple[np.ndarray, np.ndar
     expected = (design @ robust_fit(sums[:, :-1], sums[:, -1])).clip(1e-4)
     due = running(expected)
     laid_back = np.maximum(due[:-1] + np.minimum.accumulate((first - due[1:])[::-1])[::-1], calls.start)
-    agrees = (np.abs(np.log(room.clip(1e-9) / expected)) < 0.5) | (slots == 1)
+    # A step may also hold the next few prompts, of those that had come by then.
+    place = np.arange(len(first))
+    after = np.searchsorted(np.maximum.accumulate(calls.start), earliest).clip(place + 1, place + _PROMPTS_IN_A_STEP)
+    agrees = room < 1.5 * (due[after] - due[:-1])
+    began = earliest if slots == 1 else np.where(agrees, np.minimum(earliest, laid_back), laid_back)
     doubt = np.minimum(np.abs(room - expected), expected) * (slots > 1)
     back = np.argsort(order)
-    return np.where(agrees, earliest, laid_back)[back], doubt[back]
+    return began[back], doubt[back]
 
 
 def _admitted(start: np.ndarray, end: np.ndarray, slots: int) -> np.ndarray:
@@ -197,8 +203,15 @@ def _schedule(calls: Calls, slots: int) -> Schedule:
     noise = max(1.5 * np.median(misfit[rows]), 0.01 * seconds[rows].mean(), 1e-6)
     terms = np.c_[design[rows][:, [0, 1 + (rates[2] > rates[1])]], decode[rows]] / noise
     error = np.sqrt(np.linalg.inv(terms.T @ terms + np.diag([_FIXED_SECONDS**-2, 1e-3, 1e-3]))[2, 2])
-    if error * decode[rows].mean() >= _SURE * min(decode[rows].mean(), max(prefill[rows].mean(), 0.2 * seconds.mean())):
-        return Schedule(served, served, np.zeros(len(served), bool), doubt)
+    reading, writing = prefill[rows].mean(), decode[rows].mean()
+    # Prompts that seem to take no time, or a misfit as large as the calls' own work, show a server unlike this model.
+    sound = rates[1:3].any() and misfit[rows].mean() < _MOST_MISFIT * (reading + writing)
+    if not sound or error * writing >= _SURE * min(writing, max(reading, 0.2 * seconds.mean())):
+        tokens = np.c_[calls.read[rows, 0], calls.decoded[rows]]
+        alike = (tokens.std(axis=0) <= 0.1 * tokens.mean(axis=0)).all()
+        # One slot needs no rates, and like calls cost alike.
+        sure = alike or (slots == 1 and misfit[rows].mean() < _MOST_MISFIT * seconds[rows].mean())
+        return Schedule(served, served, np.zeros(len(served), bool), doubt if sure else np.full(len(served), np.inf))
     if slots == 1:
         first = served + seconds * np.nan_to_num(prefill / predicted.clip(1e-9))
     else:

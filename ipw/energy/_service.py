@@ -6,20 +6,16 @@ The parts of a slice add up to 1 wherever a call is open.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from ipw.energy._arrays import running
 from ipw.energy._phases import Phases
+from ipw.energy._weights import Batch, Weights, fit_weights
 
 # What any prefill costs beyond its tokens, in tokens.
 _FIXED_TOKENS = 16
-_LEAST_CALLS = 20
-_MOST_CALLS_TO_LEARN_FROM = 3000
-# Contexts count only if they lower the misfit by this part.
-_BETTER = 0.1
 # How far off the joules that a call had beside others may be, as a part of them, by the source of its phases.
 _SHARED_DOUBT = {"server": 0.07, "stream": 0.12, "fitted": 0.2}
 # The mean batch is unknown if phases that fit as well change it by this part.
@@ -41,20 +37,6 @@ class Pool:
         return self.weight * (sums[self.end] - sums[self.first])
 
 
-@dataclass(frozen=True, slots=True)
-class Weights:
-    """A decode step's joules are fixed + per_call * calls + per_token * (their contexts' tokens).
-
-    The defaults, for a run too short to tell, share equally and leave the decoders a twentieth beside a prefill.
-    """
-
-    # How many steps the decoders take while a prefill draws a joule: 0 if they stall.
-    steps_per_prefill_joule: float = 0.05
-    fixed: float = 1.0
-    per_call: float = 0.0
-    per_token: float = 0.0
-
-
 class Service:
     """The calls that are open, in prefill and decoding in each slice between `borders`, which hold their phases'.
 
@@ -69,7 +51,7 @@ class Service:
         self.open_calls, self.reading, self.decoding = map(self._total, (self._open, self._prefill, self._decode))
         known = phases.context[~np.isnan(phases.context)]
         self._context = np.nan_to_num(phases.context, nan=np.median(known) if len(known) else 1).clip(1)
-        self._contexts = self._total(self._decode, self._context).clip(0)
+        self._batch = Batch(self.reading > 0, self.decoding, self._total(self._decode, self._context).clip(0))
         self._prefill_weight = self._prefill_weights()
         # The mean batch is their ratio: all the calls' seconds of service, and the seconds in which any had some.
         self.call_seconds = float((phases.end - phases.served).sum())
@@ -83,8 +65,8 @@ class Service:
 
     def pools(self, weights: Weights) -> dict[str, Pool]:
         """The pools `waiting`, `prefill`, `decode` and, if it counts, `context`."""
-        decode, step = self._decoders(weights)
-        by_context = weights.per_token * self._contexts / step
+        decode = weights.decoders_part(self._batch)
+        by_context = weights.per_token * self._batch.contexts / weights.step_joules(self._batch)
         equal = np.ones(len(self._context))
         pools = {
             "waiting": self._pool(self._open, equal, self.reading + self.decoding == 0),
@@ -96,44 +78,14 @@ class Service:
         return pools
 
     def fit(self, joules: np.ndarray) -> Weights:
-        """The weights that the device's `joules` in each slice support.
-
-        A call decodes one token in each step, so over the slices s in which call i decodes,
-        decoded[i] = sum of (the decoders' part of joules[s]) / (a step's joules in s).
-        """
-        first, last = self._decode
-        lost, joules = running(np.isnan(joules)), np.nan_to_num(joules)
-        rows = np.flatnonzero(self.phases.divided & (self.phases.decoded >= 3) & (lost[first] == lost[last]))
-        rows = rows[np.argsort(first[rows], kind="stable")][:_MOST_CALLS_TO_LEARN_FROM]
-        if len(rows) < _LEAST_CALLS or (self.reading + self.decoding).max() < 2:
-            return Weights()
-        first, last, tokens, some = first[rows], last[rows], self.phases.decoded[rows], slice(last[rows].max())
-        drawn = running(joules)
-        step = float(np.median((drawn[last] - drawn[first]) / tokens)) + 1e-9
-        scale = step * np.array([step**-2, 1, 1 / self.decoding.max(), 1 / max(self._contexts.max(), 1)])
-
-        def misfits(guess: np.ndarray) -> np.ndarray:
-            part, each = self._decoders(Weights(*guess * scale[: len(guess)]), some)
-            steps = running(joules[some] * part / each)
-            return (steps[last] - steps[first] - tokens) / np.sqrt(tokens)
-
-        plain, full = (
-            least_squares(misfits, guess, bounds=(0, 100), loss="soft_l1", f_scale=0.3, ftol=1e-4, max_nfev=30)
-            for guess in ([0.1, 0.5, 0.1], [0.1, 0.5, 0.1, 0.1])
-        )
-        found = full.x if full.cost < (1 - _BETTER) * plain.cost else plain.x
-        return Weights(*found * scale[: len(found)])
-
-    def _decoders(self, weights: Weights, some: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """For `some` slices, the decoders' part, and the joules of their part of a step."""
-        step = 1e-12 + weights.fixed + weights.per_call * self.decoding[some] + weights.per_token * self._contexts[some]
-        mixed = step * weights.steps_per_prefill_joule
-        return (self.decoding[some] > 0) * np.where(self.reading[some] > 0, mixed / (1 + mixed), 1), step
+        """The weights that the device's `joules` in each slice support."""
+        return fit_weights(self._batch, joules, *self._decode, np.where(self.phases.divided, self.phases.decoded, 0))
 
     def doubt(self, joules: np.ndarray, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """How many fewer, and how many more, joules each call may have caused than it gets.
 
-        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served).
+        doubt = (seconds in doubt) * (the watts while it was open) + (a part of what it had while others were served),
+        and in quadrature, what it would gain or lose by the doubt about the decoders' part beside a prefill.
         It caused what was drawn while it alone was open, and nothing that was drawn while it was not.
         """
         joules, count = np.nan_to_num(joules), len(self._context)
@@ -143,7 +95,8 @@ class Service:
         own, shared = self._given(weights, joules, joules * (self.reading + self.decoding > 1))
         part = np.select([self.phases.source == name for name in _SHARED_DOUBT], list(_SHARED_DOUBT.values()))
         doubt = drawn * np.minimum(self._doubt_seconds / (self.phases.end - self.phases.start).clip(1e-9), 1)
-        doubt += part * shared
+        other = replace(weights, steps_per_prefill_joule=weights.steps_per_prefill_joule * (1 + weights.doubt))
+        doubt = np.hypot(doubt + part * shared, self._given(other, joules)[0] - own)
         return np.minimum(doubt, own - alone).clip(0), np.minimum(doubt, drawn - own).clip(0)
 
     def tokens(self) -> list[np.ndarray]:

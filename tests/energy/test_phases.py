@@ -4,7 +4,7 @@ import pytest
 from ipw.energy._curve import curve_of
 from ipw.energy._ledger import attribute
 from ipw.energy._policy import Policy
-from ipw.energy._service import Weights
+from ipw.energy._weights import Weights
 from tests.support.readings import GPU, account, work
 from tests.support.served import Served
 from tests.support.square import CARDS, Square
@@ -80,6 +80,15 @@ def test_contexts_are_weighed_only_where_they_cost(kind, counts):
     policy = Policy(run.work, run.work.query_start.min(), run.work.query_end.max())
     weights = policy.service.fit(np.diff(run.joules_at(policy.borders - run.epoch)))
     assert (weights.per_token > 0, weights.steps_per_prefill_joule * weights.fixed > 0.01) == (counts, True)
+
+
+@pytest.mark.parametrize("known", ["server", "stream", "fitted"])
+def test_the_bounds_hold_where_prefill_never_pauses(known):
+    run = Served(0, "chunked", known, concurrency=64, queries=400, slots=64, growth=0.005)
+    ledger, found = ledger_of(run)
+    assert inside(found.queries, run.query_truth) >= 0.9
+    assert known != "server" or errors(found.queries, run.query_truth)[0] < 0.08
+    assert ledger.service.phases.divided.any() == (known != "fitted")
 
 
 def test_brief_tools_are_not_charged_for_the_prefill_after_them():
