@@ -73,7 +73,11 @@ def learn(model: Model, rows: np.ndarray, least: float, most: float, source: str
     fits = _survey(lambda lag: fitted(lag, first_ramp(lag), _STRAIGHT), lags)
     lag, rivals = _choose(model, fits)
     # Among rivals the steps cannot decide, so a closer look must keep to the lag that was chosen, and a usual ramp.
-    ramp, reach = first_ramp(lag), (lags[1] - lags[0]) / (6 if rivals else 1)
+    reach = (lags[1] - lags[0]) / (6 if rivals else 1)
+    if not rivals:
+        # The finer search knew of no ramp, so it picks the valley and no more.
+        lag = min(lags[np.abs(lags - lag) <= reach], key=lambda own: fits[own].cost)
+    ramp = first_ramp(lag)
     cost = np.array([fits[own].cost for own in lags]) - min(fits[own].cost for own in lags)
     possible = list(lags[cost < _PLAUSIBLE]) if (cost < _PLAUSIBLE).sum() > 2 else []
     for _ in range(3):

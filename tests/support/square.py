@@ -1,4 +1,4 @@
-"""A real GPU's power under a load that goes on and off every 52 ms, as an outside meter recorded it each millisecond."""
+"""A real GPU's power under a load that goes on and off every 52 ms, as an outside meter saw it."""
 
 import numpy as np
 import pandas as pd
