@@ -1,7 +1,7 @@
 """Run the ledger over each recording of a run, and add them up."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, source_of, work_of
-from ipw.analysis._other_work import other_work, other_work_warnings
+from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
 from ipw.energy._curve import Curve
 from ipw.energy._device import Device
 from ipw.store._folder import RunFolder
@@ -27,16 +27,18 @@ class Energy:
     curves: dict[int, dict[str, Curve]]
     # How many calls were served at once, over the time in which any was. NaN is unknown.
     mean_batch: float
+    # What the model's devices drew, beyond their rest, for calls that were open and not being served.
+    stray_joules: float
 
 
 def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     """Attribute all that the run's meters saw."""
-    attempts, spans, warnings, sensed_facts, curves = [], [], [], [], {}
+    attempts, spans, sensed_facts, curves = [], [], [], {}
     books = dict.fromkeys(("seen_joules", "query_joules", "interrupted_joules", "between_joules"), 0.0)
     joules: dict[Device, float] = defaultdict(float)
-    idle_watts, counters = defaultdict(list), list(folder.entries("counters"))
+    idle_watts, (counters, warnings) = defaultdict(list), read_counters(folder)
     others: list[dict[str, Any]] = []
-    call_seconds = busy_seconds = 0.0
+    call_seconds = busy_seconds = stray_joules = 0.0
     for recording in filter(lambda recording: recording.attempts, recordings):
         start, idle = recording.start, recording.idle
         baseline = (idle["start_unix"], idle["end_unix"]) if idle else None
@@ -46,12 +48,22 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
         ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
         work = work_of(starts, ends, [attempt.spans for attempt in recording.attempts])
-        metered = sensed.attribute(work)
+        unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.ended]
+        metered = sensed.attribute(replace(work, unseen=tuple(unseen)))
+        if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
+            warnings.append(
+                f"{beside} queries ran beside interrupted ones, whose calls were not recorded, and may be charged for "
+                "some of their work. For figures to publish, run again in one piece."
+            )
+        stray_joules += sum(account.stray_joules for account in metered.ledger.accounts.values())
         call_seconds += metered.ledger.service.call_seconds
         busy_seconds += metered.ledger.service.busy_seconds
         if folder.record.get("energy_scope") != "client":
             own_counters = [line for line in counters if line["recording"] == start["recording"]]
             others += other_work(folder.record, recording, work, metered, own_counters)
+        else:
+            for table in (metered.queries, metered.spans):
+                table[["prefill_joules", "decode_joules"]] = np.nan
         attempts.append(metered.queries)
         spans.append(metered.spans)
         warnings += sensed.warnings
@@ -96,7 +108,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         warnings.append("The parts of this run were metered on different devices. Run it again in one piece.")
     attempt_rows, span_rows = (pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (attempts, spans))
     batch = call_seconds / busy_seconds if busy_seconds else np.nan
-    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves, batch)
+    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves, batch, stray_joules)
 
 
 def _part(joules: dict[Device, float], estimated: bool) -> float | None:

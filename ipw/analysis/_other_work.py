@@ -10,11 +10,22 @@ from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Metered
 from ipw.energy._arrays import running
 from ipw.energy._work import Work
+from ipw.errors import UsageError
+from ipw.store._folder import RunFolder
 
 # Other clients are reported from this part of the run's joules, and from this many tokens.
 _NOTABLE, _LEAST_TOKENS = 0.005, 20
 _MOST_LISTED = 3
+_COUNTERS = ("recording", "unix", "input_tokens", "output_tokens", "counts_cached")
 _LONGEST_TOKENS = 131_072
+
+
+def read_counters(folder: RunFolder) -> tuple[list[dict[str, Any]], list[str]]:
+    """The readings of the server's counters; or none and a warning, since a side check must not stop a report."""
+    try:
+        return [{key: float(line[key]) for key in _COUNTERS} for line in folder.entries("counters")], []
+    except (UsageError, LookupError, TypeError, ValueError):
+        return [], ["counters.jsonl is damaged, so other clients were not looked for. Restore it from a copy."]
 
 
 def other_work(

@@ -15,18 +15,24 @@ _FLAGS = {
     "vLLM": "Start vLLM with --enable-per-request-metrics, or add --stream.",
     "SGLang": "Start SGLang with --enable-metrics, or add --stream.",
 }
+# How much of its prefill may be something else, such as the network's time, by the source of a call's phases.
+_PREFILL_DOUBT = {"server": 0.0, "stream": 0.15, "fitted": 0.3}
+_NOTABLE_STRAY = 0.05
 _STREAM = "Add --stream, or make your own agent stream."
 
 
 def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy) -> dict[str, Any]:
     """`joules_per_input_token`, `joules_per_decoded_token`, `mean_batch` and `phases`."""
     rows, calls, scope = Rows.of(queries), spans[spans.kind == "lm"], record["energy_scope"]
-    sources = Counter(calls.phase_source.dropna())
+    sources = Counter(calls.phase_source[calls.error.isna()].dropna())
     streamed = calls.first_token_seconds.notna().any()
     remedy = "Use a server that gives timings, such as llama.cpp." if streamed else _STREAM
     remedy = _FLAGS.get((record.get("server") or {}).get("software", ""), remedy)
     given, cached, written = (numbers(calls, f"{name}_tokens") for name in ("input", "cached", "output"))
     query = np.repeat(np.arange(len(rows)), queries.lm_calls)
+    # The joules that may be on the wrong side of the line between the phases.
+    unsure = calls.prefill_joules * calls.phase_source.map(_PREFILL_DOUBT).astype(float)
+    doubt = energy.stray_joules + unsure.sum()
 
     def per_token(name: str, tokens: np.ndarray) -> Metric:
         joules = numbers(calls, name)
@@ -37,7 +43,13 @@ def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, 
             reason = reason or "The server counted no such tokens."
         elif known.mean() < 0.5 or not tokens[known].any():
             reason = reason or f"The calls are too few or too alike to tell prefill from decode. {remedy}"
-        return per_unit(rows, next(sums), next(sums), reason) | {"left_out": len(calls) - known.sum()}
+        metric = per_unit(rows, next(sums), next(sums), reason) | {"left_out": len(calls) - known.sum()}
+        if metric["value"]:
+            part = doubt / joules[known].sum()
+            metric |= {
+                end: metric[end] and metric[end] * max(1 + by, 0) for end, by in [("low", -part), ("high", part)]
+            }
+        return metric
 
     batch = energy.mean_batch if scope != "client" else np.nan
     no_batch = f"It cannot be told how many calls were served at once. {remedy}" if len(calls) else "No call was made."
@@ -48,6 +60,7 @@ def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, 
         "phases": {
             "calls": {name: sources[name] for name in ("server", "stream", "fitted")},
             "remedy": remedy if sources["fitted"] > sources.total() / 2 else None,
+            "stray_joules": energy.stray_joules,
             "cached_tokens_known": bool((~np.isnan(cached)).any()),
             "mean_batch_reason": (why_no_joules(rows, scope) or no_batch) if np.isnan(batch) else None,
         },
@@ -61,6 +74,11 @@ def serving_warnings(summary: dict[str, Any], spans: pd.DataFrame) -> Iterator[s
         yield (
             f"{len(notes)} of {len(calls)} model calls have less exact phases than they could. Most often, "
             f"{notes.mode()[0]}. Check the server, and anything that stands before it."
+        )
+    if (stray := summary["phases"]["stray_joules"]) > _NOTABLE_STRAY * (joules := calls.joules.sum()) > 0:
+        yield (
+            f"{stray / joules:.0%} of the model calls' joules were drawn while none of them was being served, so they "
+            "are in neither prefill nor decode. Look for other clients, a model that reloads, or a slow gateway."
         )
     if (remedy := summary["phases"]["remedy"]) and summary["seconds"] < 0.95 * calls.seconds.sum():
         yield (

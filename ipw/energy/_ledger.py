@@ -45,6 +45,8 @@ class Account:
     prefill_joules: np.ndarray
     decode_joules: np.ndarray
     runs_model: bool
+    # What it drew beyond its rest while calls were open and none was served: a sign that the phases are misplaced.
+    stray_joules: float
     between_joules: float
     seen_joules: float
     response: Response | None
@@ -68,9 +70,12 @@ def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     policy = Policy(work, work.query_start.min(), work.query_end.max())
     model_kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
     models = [device for device in curves if device.beside_model and device.kind == model_kind]
+    early = policy.service.phases.late_seconds
 
     def cut(device: Device) -> Split:
-        return split(curves[device], policy.borders, policy.states, device.clock_error_seconds)
+        return split(
+            curves[device], policy.borders, policy.states, device.clock_error_seconds, early * (device in models)
+        )
 
     # Two at a time, since each takes much memory in a long run.
     with ThreadPoolExecutor(2) as pool:
@@ -97,8 +102,9 @@ def _unexplained(policy: Policy, splits: dict[Device, Split]) -> list[Excess]:
     service, seconds, states = policy.service, np.diff(policy.borders), policy.states
     joules = np.sum([own.joules for own in splits.values()], axis=0)
     if any(device.kind != "gpu" for device in splits):
-        # A tool may keep the CPU busy on one call, and wait on the next.
-        joules[policy.in_tool] = np.nan
+        # A tool or an agent may keep the CPU busy at one time, and wait at another.
+        joules[policy.outside_calls] = np.nan
+    joules[policy.beside_unseen] = np.nan
     # Calls that wait, while none is served, explain no more than a device at rest.
     resting = (states == 1) & (service.open_calls > 0)
     joules -= resting * seconds * sum(own.least_watts for own in splits.values())
@@ -125,6 +131,8 @@ def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
 
     query, span = policy.spread(slices.border_errors, runs_model=runs_model)
     query_doubt, span_doubt = policy.doubt(slices.joules) if runs_model else np.zeros((2, 2))
+    above_rest = np.nan_to_num(slices.joules - slices.least_watts * np.diff(policy.borders))
+    waiting = (policy.service.open_calls > 0) & (policy.states > 0) & ~policy.beside_unseen
     return Account(
         queries=rows("query", query, query_doubt),
         spans=rows("span", span, span_doubt),
@@ -132,6 +140,7 @@ def _account(policy: Policy, slices: Split, runs_model: bool) -> Account:
         prefill_joules=best.prefill,
         decode_joules=best.decode,
         runs_model=runs_model,
+        stray_joules=max(float(above_rest[waiting].sum()), 0) * runs_model,
         between_joules=float(best.between),
         seen_joules=float(slices.joules.sum()),
         response=slices.response,

@@ -25,10 +25,11 @@ class Levels:
     response: Response
 
 
-def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_seconds: float) -> list[Levels]:
+def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, beyond: tuple[float, float]) -> list[Levels]:
     """Learn the sensor's response from the steps near borders, then the watts of every cell from all steps.
 
-    After those levels come any rivals: quite other watts, which fit as well at another lag.
+    The lag may lie `beyond` the sensor's own range by these seconds, below and above. After those levels
+    come any rivals: quite other watts, which fit as well at another lag.
     """
     model = Model(curve, borders, states)
     longest = _LONGEST_LAG_SECONDS.get(curve.source, 0)
@@ -38,7 +39,7 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_erro
         rows = np.arange(len(model.joules))
     # Stretches from all over a long recording.
     rows = rows[np.arange(len(rows)) // 100 % -(-len(rows) // _MOST_STEPS_TO_LEARN_FROM) == 0]
-    response, ratio, rivals = learn(model, rows, -clock_error_seconds, longest + clock_error_seconds, curve.source)
+    response, ratio, rivals = learn(model, rows, beyond[0], longest + beyond[1], curve.source)
     fit = model.fit(np.arange(len(model.joules)), response.lag_seconds, response.ramp_seconds, response.shape, ratio)
     # The last two terms are for what the model leaves out, and for having few steps to judge it by.
     relative = fit.noise**2 * (1 + ratio**2) + 0.05**2 + 1 / len(model.joules) ** 2

@@ -14,6 +14,7 @@ _SLACK_SECONDS, _SLACK = 0.002, 0.01
 _LEAST_TOKEN_SECONDS, _LEAST_OF_USUAL = 0.0003, 0.15
 # A reply is at least this late, and is not thought to be later than that.
 _LEAST_LATE_SECONDS, _MOST_LATE_SECONDS = 0.002, 0.1
+_NOTABLY_LATE_SECONDS, _LATEST_SECONDS = 0.015, 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,13 @@ class Phases:
     read: np.ndarray
     decoded: np.ndarray
     context: np.ndarray
+
+    @property
+    def late_seconds(self) -> float:
+        """How late every reply may be, as behind a gateway: the least that a timed call seems to wait, if much."""
+        waits = (self.served - self.start)[self.source == "server"]
+        least = float(waits.min()) if len(waits) else 0.0
+        return min(1.2 * least, _LATEST_SECONDS) * (least > _NOTABLY_LATE_SECONDS)
 
 
 def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usage) -> list[Phases]:

@@ -62,8 +62,14 @@ class Policy:
         self._piece_start, self._piece_end = np.argsort(order)[: 2 * len(start)].reshape(2, -1)
         self._in_query = np.diff(self._query) == 0
 
-        self.in_tool = count_open(start[~is_call], end[~is_call], self.borders[:-1]) > 0
+        self.outside_calls = self._open_queries > self.service.open_calls
         self.states = self._states(start[~is_call], end[~is_call], work.span_label[self._owner[~is_call]])
+        # What the model's device draws while no known call is served is taken to be for the calls that were lost.
+        lost = np.isin(queries, work.unseen)
+        unseen = count_open(work.query_start[lost], work.query_end[lost], self.borders[:-1])
+        self.beside_unseen = unseen > 0
+        self._taken = self.beside_unseen & (self.service.reading + self.service.decoding == 0)
+        self._unseen = Pool(self._queries[0], self._queries[1], lost * 1.0, self._taken / unseen.clip(1))
         self.weigh(Weights())
 
     def weigh(self, weights: Weights) -> None:
@@ -95,7 +101,12 @@ class Policy:
     def doubt(self, joules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many fewer, and how many more, of the model's device's joules each query and span may have caused."""
         count = len(self._work.span_start)
-        spans = np.array([np.bincount(self.call_span, own, count) for own in self.service.doubt(joules, self._weights)])
+        spans = np.array(
+            [
+                np.bincount(self.call_span, own, count)
+                for own in self.service.doubt(joules * ~self._taken, self._weights)
+            ]
+        )
         return np.array([np.bincount(self._work.span_query, own, len(self._work.query_start)) for own in spans]), spans
 
     def overlapped(self) -> np.ndarray:
@@ -109,7 +120,7 @@ class Policy:
         0 is nothing, 1 a query, and above that a tool. A model at work is negative: by its batch, or in prefill.
         """
         at, states = self.borders[:-1], np.minimum(self._open_queries, 1)
-        states[self.in_tool] = 2
+        states[count_open(start, end, at) > 0] = 2
         for state, label in enumerate(np.argsort(-np.bincount(labels), kind="stable")[:_MOST_LABELS], 3):
             states[count_open(start[labels == label], end[labels == label], at) > 0] = state
         decoding = self.service.decoding
@@ -121,9 +132,10 @@ class Policy:
         return ((self.service.open_calls == 0) | (not runs_model)) / np.maximum(self._open_queries, 1)
 
     def _share(self, slices: np.ndarray, runs_model: bool) -> Shares:
+        unseen, slices = self._unseen.give(slices) * runs_model, slices * ~(self._taken & runs_model)
         parts = np.where(self._in_query, np.diff(running(slices * self._each_query(runs_model))[self._border]), 0)
         count, span = len(self._work.query_start), self._to_spans(parts)
-        overhead = np.bincount(self._query[:-1], np.where(self._innermost > 0, 0, parts), count).astype(float)
+        overhead = np.bincount(self._query[:-1], np.where(self._innermost > 0, 0, parts), count) + unseen
         pools = self._pools if runs_model else {}
         paid = {name: np.bincount(self.call_span, pool.give(slices), len(span)) for name, pool in pools.items()}
         span, none = sum(paid.values(), span), np.zeros(len(span))

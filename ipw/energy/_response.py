@@ -55,7 +55,7 @@ def learn(model: Model, rows: np.ndarray, least: float, most: float, source: str
     def fitted(lag: float, ramp: float, shape: int) -> Fit:
         # Where the steps do not tell, the shorter lag and ramp are the likelier.
         fit = model.fit(rows, lag, ramp, shape, ratio)
-        return replace(fit, cost=fit.cost + (abs(lag) + ramp / 2) * 6 / most)
+        return replace(fit, cost=fit.cost + (abs(lag) + ramp / 2) * 6 / max(most, -least))
 
     def costs(lags: ArrayLike, ramps: ArrayLike, shapes: ArrayLike) -> np.ndarray:
         total = np.array([fitted(*own).cost for own in np.broadcast(lags, ramps, shapes)])

@@ -57,6 +57,8 @@ class Service:
         self.call_seconds = float((phases.end - phases.served).sum())
         self.busy_seconds = float(self._seconds[self.reading + self.decoding > 0].sum())
         self._doubt_seconds = phases.doubt_seconds
+        if self.open_calls.max(initial=0) > 1 and np.isinf(phases.doubt_seconds).mean() > 0.5:
+            self.call_seconds = np.nan
         for other in (Service(own, np.unique([own.start, own.served, own.first, own.end])) for own in others):
             moved = np.abs(np.subtract(*(own._given(Weights(), own._seconds)[0] for own in (self, other))))
             self._doubt_seconds = np.maximum(self._doubt_seconds, phases.doubt_seconds + moved)
@@ -103,7 +105,9 @@ class Service:
         """For each slice, at an even pace: the tokens read, the tokens decoded, and those times their contexts."""
         phases, (read, decoded) = self.phases, np.nan_to_num([self.phases.read, self.phases.decoded])
         pace = decoded / (phases.end - phases.first).clip(1e-3)
-        paces = [(self._prefill, read / (phases.first - phases.served).clip(1e-3))]
+        # Where prefill is not known from decode, the prompt is read at some time during both.
+        reading = self._prefill[0], np.where(phases.divided, self._prefill[1], self._decode[1])
+        paces = [(reading, read / (np.where(phases.divided, phases.first, phases.end) - phases.served).clip(1e-3))]
         paces += [(self._decode, pace), (self._decode, pace * self._context)]
         return [self._total(*own).clip(0) * self._seconds for own in paces]
 

@@ -33,12 +33,17 @@ class Split:
     response: Response | None
 
 
-def split(curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_seconds: float = 0.0) -> Split:
-    """Each step keeps its joules, and the fitted watts decide where in the step they fall."""
+def split(
+    curve: Curve, borders: np.ndarray, states: np.ndarray, clock_error_seconds: float, early_seconds: float
+) -> Split:
+    """Each step keeps its joules, and the fitted watts decide where in the step they fall.
+
+    The work may have been done up to `early_seconds` before its borders say.
+    """
     if np.isnan(curve.joules).all():
         unknown = np.full(len(borders) - 1, np.nan)
         return Split(unknown, np.zeros(len(borders)), np.zeros(len(unknown)), [], 0, 0, np.inf, None)
-    levels, *rivals = fit_levels(curve, borders, states, clock_error_seconds)
+    levels, *rivals = fit_levels(curve, borders, states, (-clock_error_seconds - early_seconds, clock_error_seconds))
     response = levels.response
     best = _Pieces(curve, borders, levels, response.ramp_seconds)
     joules = best.between(borders)

@@ -94,4 +94,6 @@ def fit_weights(batch: Batch, joules: np.ndarray, first: np.ndarray, end: np.nda
     part = float(mixed @ weights.decoders_part(batch))
     # It may then be 60% more, or else as little as half of the usual part.
     least = min(_USUAL_PART / 2 * (1 - part) / max(part, 1e-9), 1)
-    return replace(weights, doubt=max(0.05 + 0.6 * unsure, least**unsure - 1, key=abs))
+    # A large part is no server that takes steps, but one whose calls run side by side, for which the rule is rough.
+    more = 0.6 * unsure + 3 * part**2 + 8 / len(rows)
+    return replace(weights, doubt=max(more, least**unsure - 1, key=abs))

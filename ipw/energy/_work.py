@@ -54,3 +54,5 @@ class Work:
     # A number that spans with the same name have in common.
     span_label: np.ndarray
     usage: Usage
+    # The indices of the queries whose spans were lost, as when a run is interrupted.
+    unseen: tuple[int, ...] = ()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -89,6 +91,22 @@ def test_the_bounds_hold_where_prefill_never_pauses(known):
     assert inside(found.queries, run.query_truth) >= 0.9
     assert known != "server" or errors(found.queries, run.query_truth)[0] < 0.08
     assert ledger.service.phases.divided.any() == (known != "fitted")
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+@pytest.mark.parametrize("late", [0.03, 0.15])
+def test_replies_that_a_gateway_delays_are_put_back(concurrency, late):
+    run = Served(0, concurrency=concurrency, queries=60, late=late)
+    _, found = ledger_of(run)
+    assert found.prefill_joules.sum() == pytest.approx(sum(call.prefill_joules for call in run.calls), rel=0.05)
+    assert errors(found.queries, run.query_truth)[0] < 0.03
+
+
+def test_those_that_wait_do_not_pay_for_a_query_whose_calls_were_lost():
+    done = work([(0, 10), (0, 10)], [(0, 0, 10, True, -1)], [timings(1, 2)])
+    policy = Policy(replace(done, unseen=(1,)), 0, 10)
+    assert at_one_watt(policy).query.tolist() == [3, 7]
+    assert policy.share(np.diff(policy.borders), runs_model=False).query.tolist() == [5, 5]
 
 
 def test_brief_tools_are_not_charged_for_the_prefill_after_them():

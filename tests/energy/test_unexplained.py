@@ -29,6 +29,7 @@ def test_a_run_that_has_the_machine_to_itself_raises_no_alarm(kind, known, concu
     assert unexplained(Served(seed, kind, known, concurrency, queries=30 + 40 * seed)) == []
 
 
-def test_a_change_from_long_answers_to_long_prompts_is_the_runs_own():
+@pytest.mark.parametrize("known", ["server", "fitted"])
+def test_a_change_from_long_answers_to_long_prompts_is_the_runs_own(known):
     sizes = iter([[(100, 60 + n % 9)] for n in range(40)] + [[(5000 + 50 * n, 3)] for n in range(20)])
-    assert unexplained(Served(0, concurrency=1, queries=60, sizes=lambda rng: next(sizes))) == []
+    assert unexplained(Served(0, known=known, concurrency=1, queries=60, sizes=lambda rng: next(sizes))) == []

@@ -14,10 +14,12 @@ class Served(Drawn):
     """`known` is what the client learns of each call beside its tokens: `server`, `stream` or `fitted` for nothing.
 
     `metadata` is that of each span. `other_watts(share)` is what another program draws, that far through the run.
+    Every reply is `late` by so many seconds more.
     """
 
     def __init__(self, seed, kind="queue", known="server", concurrency=8, queries=150, rough=True, **options):
         rng = np.random.default_rng(seed)
+        self._late = options.pop("late", 0)
         other_watts, plan = options.pop("other_watts", None), options.pop("sizes", sizes)
         self.machine = machine = replace(Machine.drawn(rng, kind), **options)
         self.engine, self._rough, self._known = Engine(machine), rough, known
@@ -56,7 +58,7 @@ class Served(Drawn):
             for turn, (prompt, output, *cached) in enumerate(question):
                 if turn:
                     self._span(query, now + 0.0005, now := now + 0.0005 + 0.02 * rng.lognormal(0, 0.5), {})
-                there, back, first_back = 0.001 + rng.exponential(0.002, 3)
+                there, back, first_back = 0.001 + rng.exponential(0.002, 3) + [0, self._late, self._late]
                 appetite, start = rng.uniform(0.8, 1.2) if self._rough else 1, now + 0.001
                 yield (call := Call(prompt, output, sum(cached), appetite, start + there))
                 facts = {"input_tokens": prompt, "output_tokens": output} | (

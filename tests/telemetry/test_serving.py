@@ -50,6 +50,7 @@ def test_queries_in_a_queue_pay_for_their_own_work(simulated_gpu, tmp_path, main
     assert summary["joules_per_decoded_token"]["value"] == pytest.approx(
         calls.decode_joules.sum() / calls.output_tokens.sum()
     )
+    assert summary["phases"]["stray_joules"] < 0.05 * calls.joules.sum()
     for shown in (main("report", results.path).stdout, (results.path / "report.html").read_text()):
         assert all(words in shown for words in ("per input token", "per output token", "calls served at once"))
 
@@ -169,3 +170,10 @@ def test_other_clients_tokens_are_reported_with_their_joules(run, server, main, 
     assert any("Other clients" in warning and "s into the run" in warning for warning in results.summary["warnings"])
     assert main("export", results.path, "--format", "share", "--output", tmp_path / "copy").returncode == 0
     assert json.dumps(ipw.load(tmp_path / "copy").summary["other_work"]) == json.dumps([found])
+
+
+@pytest.mark.parametrize("line", ["{}", "not JSON", '{"recording": 0, "unix": null}'])
+def test_damaged_counters_cost_only_the_search_for_other_clients(run, line):
+    path = run(max_queries=1).path
+    (path / "counters.jsonl").write_text(line + "\n")
+    assert any("counters.jsonl is damaged" in warning for warning in ipw.load(path).summary["warnings"])
