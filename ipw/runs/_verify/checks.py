@@ -14,8 +14,8 @@ from ipw.runs._verify.trial import Trial
 LIMITS = {"sensor": 0.03, "calls": 0.1, "concurrency": 0.2, "steady": 0.1}
 _REMEDIES = {
     "sensor": "See ipw doctor, and stop other programs that poll the sensor.",
-    "calls": "If steady fails too, mend that first. Else check that --gpus names the server's GPUs, and trust a run's "
-    "totals only.",
+    "calls": "If steady fails too, mend that first. Else check that --gpus names the server's GPUs, and that the "
+    "machine's speed is even, as a shared one's is not. Until it holds, trust a run's totals only.",
     "concurrency": "If another check fails too, mend that first. Else have the server report its timings, or run with "
     "--concurrency 1.",
     "steady": "Stop other work on this machine and this server, or let it warm up first.",
