@@ -54,7 +54,9 @@ def tree():
 
 
 def alive_after(seconds):
-    found = [psutil.Process(pid) for pid in tree() if psutil.pid_exists(pid)]
+    pids = set(tree())
+    # Unlike a look-up by id, this passes over a process that ends meanwhile.
+    found = [process for process in psutil.process_iter() if process.pid in pids]
     alive = psutil.wait_procs(found, timeout=seconds)[1]
     for process in alive:
         process.kill()
