@@ -44,7 +44,7 @@ from ipw.tools._tool import Tool
 __all__ = ["AgentRunResult", "React"]
 
 _INSTRUCTIONS = "You are a helpful assistant that can answer questions and use the tools provided to you if necessary."
-_WARM_UP = "Reply with the word: ready"
+WARM_UP = "Reply with the word: ready"
 # The first call may have to wait until the server has loaded the model.
 _MODEL_LOAD_SECONDS = 300
 _Input = str | Sequence[dict[str, Any] | Message]
@@ -207,7 +207,7 @@ class React:
     def _warm_up(self) -> dict[str, Any]:
         limit = self._settings.query_timeout
         episode = Episode(timeout_seconds=limit and max(limit, _MODEL_LOAD_SECONDS))
-        episode.carry_out(lambda: self._answer([Message(role="user", content=_WARM_UP)], episode, warming_up=True))
+        episode.carry_out(lambda: self._answer([Message(role="user", content=WARM_UP)], episode, warming_up=True))
         tools = [{"name": tool.name, "settings": tool.settings} for tool in self._tools.values()]
         return {"instructions": self.instructions, "tool_protocol": self._protocol, "tools": tools}
 

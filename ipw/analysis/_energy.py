@@ -47,9 +47,9 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         end_unix = recording.stop["unix"] if recording.stop else sensed.last_unix
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
         ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
-        work = work_of(starts, ends, [attempt.spans for attempt in recording.attempts])
         unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.ended]
-        metered = sensed.attribute(replace(work, unseen=tuple(unseen)))
+        work = replace(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]), unseen=tuple(unseen))
+        metered = sensed.attribute(work)
         if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
             warnings.append(
                 f"{beside} queries ran beside interrupted ones, whose calls were not recorded, and may be charged for "
@@ -60,7 +60,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         busy_seconds += metered.ledger.service.busy_seconds
         if folder.record.get("energy_scope") != "client":
             own_counters = [line for line in counters if line["recording"] == start["recording"]]
-            others += other_work(folder.record, recording, work, metered, own_counters)
+            others += other_work(folder.record, work, metered, own_counters)
         else:
             for table in (metered.queries, metered.spans):
                 table[["prefill_joules", "decode_joules"]] = np.nan

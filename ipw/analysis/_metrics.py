@@ -101,11 +101,6 @@ def percentile(rows: Rows, share: float) -> Metric:
     return {"value": value, "low": low, "high": high}
 
 
-def busy_seconds(queries: pd.DataFrame) -> float:
-    """Seconds in which at least one of `queries` ran."""
-    return Rows.of(queries).busy_seconds()
-
-
 def unknown(reason: str) -> Metric:
     """A metric that has no value."""
     return {"value": None, "low": None, "high": None, "reason": reason}

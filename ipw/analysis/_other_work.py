@@ -6,30 +6,28 @@ from typing import Any
 import numpy as np
 
 from ipw.analysis._figures import figure, listed
-from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Metered
 from ipw.energy._arrays import running
 from ipw.energy._work import Work
 from ipw.errors import UsageError
-from ipw.store._folder import RunFolder
+from ipw.store._folder import COUNTER_KEYS, RunFolder
 
 # Other clients are reported from this part of the run's joules, and from this many tokens.
 _NOTABLE, _LEAST_TOKENS = 0.005, 20
 _MOST_LISTED = 3
-_COUNTERS = ("recording", "unix", "input_tokens", "output_tokens", "counts_cached")
 _LONGEST_TOKENS = 131_072
 
 
 def read_counters(folder: RunFolder) -> tuple[list[dict[str, Any]], list[str]]:
     """The readings of the server's counters; or none and a warning, since a side check must not stop a report."""
     try:
-        return [{key: float(line[key]) for key in _COUNTERS} for line in folder.entries("counters")], []
+        return [{key: float(line[key]) for key in COUNTER_KEYS.split()} for line in folder.entries("counters")], []
     except (UsageError, LookupError, TypeError, ValueError):
         return [], ["counters.jsonl is damaged, so other clients were not looked for. Restore it from a copy."]
 
 
 def other_work(
-    record: dict[str, Any], recording: Recording, work: Work, metered: Metered, counters: list[dict[str, Any]]
+    record: dict[str, Any], work: Work, metered: Metered, counters: list[dict[str, Any]]
 ) -> list[dict[str, Any]]:
     """The stretches of one recording that held other work. `counters` are its readings of the server's."""
     found: list[dict[str, Any]] = [
@@ -38,7 +36,7 @@ def other_work(
         for own, devices in metered.ledger.unexplained.items()
     ]
     # The calls of an interrupted attempt are not recorded.
-    until = min((own.entry["start_unix"] for own in recording.attempts if not own.ended), default=np.inf)
+    until = min(work.query_start[list(work.unseen)], default=np.inf)
     counters = [line for line in counters if line["unix"] < until]
     return found + (_other_clients(record, work, metered, counters) if len(counters) > 1 else [])
 

@@ -9,8 +9,8 @@ import pandas as pd
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Recording
-from ipw.analysis._metrics import busy_seconds, metrics
-from ipw.analysis._rows import billed, numbers
+from ipw.analysis._metrics import metrics
+from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
@@ -50,7 +50,7 @@ def summarize(
         "verification": record.get("verification"),
         "energy_scope": record["energy_scope"],
         **energy.facts,
-        "seconds": busy_seconds(queries),
+        "seconds": Rows.of(queries).busy_seconds(),
         **{name: _cpu_seconds(recordings, name) for name in ("harness_cpu_seconds", "machine_cpu_seconds")},
         "totals": _totals(queries),
         **breakdowns(queries, spans, record["energy_scope"]),

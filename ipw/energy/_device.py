@@ -1,5 +1,6 @@
 """The things that draw power."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,3 +31,10 @@ class Device:
     meter: str | None = None
     # Whether the model runs on its machine.
     beside_model: bool = True
+
+
+def model_devices(devices: Iterable[Device]) -> list[Device]:
+    """Those that run the model: the GPUs of its machine, else that machine's CPUs."""
+    beside = [device for device in devices if device.beside_model]
+    kind = "gpu" if any(device.kind == "gpu" for device in beside) else "cpu"
+    return [device for device in beside if device.kind == kind]

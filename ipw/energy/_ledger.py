@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipw.energy._curve import Curve
-from ipw.energy._device import Device
+from ipw.energy._device import Device, model_devices
 from ipw.energy._policy import Policy, Shares
 from ipw.energy._response import Response
 from ipw.energy._service import Service
@@ -68,8 +68,7 @@ class Ledger:
 def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
     """Share out what each device drew from the start of the first query to the end of the last."""
     policy = Policy(work, work.query_start.min(), work.query_end.max())
-    model_kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
-    models = [device for device in curves if device.beside_model and device.kind == model_kind]
+    models = model_devices(curves)
     early = policy.service.phases.late_seconds
 
     def cut(device: Device) -> Split:
@@ -109,7 +108,7 @@ def _unexplained(policy: Policy, splits: dict[Device, Split]) -> list[Excess]:
     resting = (states == 1) & (service.open_calls > 0)
     joules -= resting * seconds * sum(own.least_watts for own in splits.values())
     work = [seconds * (states == state) * ~resting for state in np.unique(states[~resting])]
-    work += [seconds * (service.reading + service.decoding), *service.tokens()]
+    work += [seconds * service.served, *service.tokens()]
     return excesses(policy.borders, joules, work, service.busy_seconds / len(policy.call_span))
 
 

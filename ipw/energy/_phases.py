@@ -14,6 +14,7 @@ _SLACK_SECONDS, _SLACK = 0.002, 0.01
 _LEAST_TOKEN_SECONDS, _LEAST_OF_USUAL = 0.0003, 0.15
 # A reply is at least this late, and is not thought to be later than that.
 _LEAST_LATE_SECONDS, _MOST_LATE_SECONDS = 0.002, 0.1
+# Where every call seems to wait longer than the first, a delay of its replies is looked for, up to the second.
 _NOTABLY_LATE_SECONDS, _LATEST_SECONDS = 0.015, 0.5
 
 
@@ -52,7 +53,6 @@ def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usag
     timed, streamed, note = _sources(seconds, calls.decoded, usage)
     first = np.where(timed, end - usage.decode_seconds, start + usage.first_token_seconds).clip(start, end)
     served = np.maximum(first - usage.prefill_seconds, start)
-    streamed &= ~timed
     fitted = ~timed & ~streamed
     source = np.select([timed, streamed], ["server", "stream"], "fitted")
     context = usage.input_tokens + calls.decoded / 2
@@ -64,7 +64,7 @@ def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usag
             served=np.where(fitted, schedule.served, served),
             first=np.where(fitted, schedule.first, first),
             divided=~fitted | schedule.divided,
-            doubt_seconds=np.where(fitted, schedule.misfit_seconds, 0),
+            doubt_seconds=np.where(fitted, schedule.doubt_seconds, 0),
         )
         for schedule in (fitted_schedules(calls) if fitted.any() else [])
     ]
@@ -72,7 +72,7 @@ def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usag
 
 
 def _sources(seconds: np.ndarray, decoded: np.ndarray, usage: Usage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whether each call's timings can be used, whether its stream can, and a note where either was passed over."""
+    """Whether each call's timings can be used, else whether its stream can, and a note where one was passed over."""
     total = usage.prefill_seconds + usage.decode_seconds
     negative = (usage.prefill_seconds < 0) | (usage.decode_seconds < 0)
     too_long = total > seconds * (1 + _SLACK) + _SLACK_SECONDS
@@ -91,7 +91,7 @@ def _sources(seconds: np.ndarray, decoded: np.ndarray, usage: Usage) -> tuple[np
     note[too_long] = "the server's timings are longer than the call"
     note[negative] = "the server's timings are negative"
     note[timed] = None
-    return timed, streamed & ~held, note
+    return timed, streamed & ~held & ~timed, note
 
 
 def _read(start: np.ndarray, query: np.ndarray, usage: Usage) -> np.ndarray:

@@ -68,7 +68,7 @@ class Policy:
         lost = np.isin(queries, work.unseen)
         unseen = count_open(work.query_start[lost], work.query_end[lost], self.borders[:-1])
         self.beside_unseen = unseen > 0
-        self._taken = self.beside_unseen & (self.service.reading + self.service.decoding == 0)
+        self._taken = self.beside_unseen & (self.service.served == 0)
         self._unseen = Pool(self._queries[0], self._queries[1], lost * 1.0, self._taken / unseen.clip(1))
         self.weigh(Weights())
 

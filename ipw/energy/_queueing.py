@@ -50,8 +50,8 @@ class Schedule:
     served: np.ndarray
     first: np.ndarray
     divided: np.ndarray
-    # How far the time that it was served is from what its tokens predict; infinite if they predict nothing.
-    misfit_seconds: np.ndarray
+    # How far off the time that it was served may be; infinite if its tokens predict nothing.
+    doubt_seconds: np.ndarray
 
 
 def fitted_schedules(calls: Calls) -> list[Schedule]:

@@ -49,13 +49,14 @@ class Service:
         start, served, first, end = (np.searchsorted(borders, own) for own in times)
         self._open, self._prefill, self._decode = (start, end), (served, first), (first, end)
         self.open_calls, self.reading, self.decoding = map(self._total, (self._open, self._prefill, self._decode))
+        self.served = self.reading + self.decoding
         known = phases.context[~np.isnan(phases.context)]
         self._context = np.nan_to_num(phases.context, nan=np.median(known) if len(known) else 1).clip(1)
         self._batch = Batch(self.reading > 0, self.decoding, self._total(self._decode, self._context).clip(0))
         self._prefill_weight = self._prefill_weights()
         # The mean batch is their ratio: all the calls' seconds of service, and the seconds in which any had some.
         self.call_seconds = float((phases.end - phases.served).sum())
-        self.busy_seconds = float(self._seconds[self.reading + self.decoding > 0].sum())
+        self.busy_seconds = float(self._seconds[self.served > 0].sum())
         self._doubt_seconds = phases.doubt_seconds
         if self.open_calls.max(initial=0) > 1 and np.isinf(phases.doubt_seconds).mean() > 0.5:
             self.call_seconds = np.nan
@@ -71,7 +72,7 @@ class Service:
         by_context = weights.per_token * self._batch.contexts / weights.step_joules(self._batch)
         equal = np.ones(len(self._context))
         pools = {
-            "waiting": self._pool(self._open, equal, self.reading + self.decoding == 0),
+            "waiting": self._pool(self._open, equal, self.served == 0),
             "prefill": self._pool(self._prefill, self._prefill_weight, 1 - decode),
             "decode": self._pool(self._decode, equal, decode * (1 - by_context)),
         }
@@ -94,7 +95,7 @@ class Service:
         drawn, alone = (
             Pool(*self._open, np.ones(count), own).give(joules) for own in (np.ones(1), self.open_calls == 1)
         )
-        own, shared = self._given(weights, joules, joules * (self.reading + self.decoding > 1))
+        own, shared = self._given(weights, joules, joules * (self.served > 1))
         part = np.select([self.phases.source == name for name in _SHARED_DOUBT], list(_SHARED_DOUBT.values()))
         doubt = drawn * np.minimum(self._doubt_seconds / (self.phases.end - self.phases.start).clip(1e-9), 1)
         other = replace(weights, steps_per_prefill_joule=weights.steps_per_prefill_joule * (1 + weights.doubt))

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 import filelock
-import platformdirs
 
+from ipw._cache import cache_folder
 from ipw.errors import UsageError
 
 DEMONSTRATION_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -38,7 +38,7 @@ def _from_hub(spec: str) -> Path:
 
 
 def _demonstration_weights() -> Path:
-    folder = Path(os.environ.get("IPW_CACHE_DIR") or platformdirs.user_cache_dir("ipw"))
+    folder = cache_folder()
     path = folder / f"{DEMONSTRATION_NAME}-Q8_0.gguf"
     if path.exists():
         return path

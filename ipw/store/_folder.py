@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+# What each line of the counters holds.
+COUNTER_KEYS = "recording unix input_tokens output_tokens counts_cached"
 _Log = Literal["journal", "scores", "counters"]
 
 

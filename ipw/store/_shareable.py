@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ipw.errors import UsageError
-from ipw.store._folder import RunFolder, replace_file
+from ipw.store._folder import COUNTER_KEYS, RunFolder, replace_file
 
 _WITHHELD = "(withheld)"
 _SENSOR_WARNING = "A sensor was faulty or could not be read. The original run says which."
@@ -22,7 +22,6 @@ _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_c
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high"""
 _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds prefill_seconds decode_seconds"
-_COUNTERS = "recording unix input_tokens output_tokens counts_cached"
 _DEVICE = "id kind source sensor name wrap_joules tick_seconds shared clock_error_seconds meter beside_model"
 _SERVER = "software version quantization context_tokens gpu threads"
 # Beside these, every setting that is a number or a switch is copied.
@@ -44,7 +43,7 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
         "journal.jsonl": "".join(json.dumps(line) + "\n" for line in journal),
         "scores.jsonl": "".join(json.dumps(_verdict(line)) + "\n" for line in source.entries("scores")),
     }
-    if counters := [_only(line, _COUNTERS) for line in source.entries("counters")]:
+    if counters := [_only(line, COUNTER_KEYS) for line in source.entries("counters")]:
         texts["counters.jsonl"] = "".join(json.dumps(line) + "\n" for line in counters)
     path.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():

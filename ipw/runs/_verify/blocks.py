@@ -6,7 +6,7 @@ import numpy as np
 
 from ipw.analysis._metering import work_of
 from ipw.energy._curve import Curve
-from ipw.energy._device import Device
+from ipw.energy._device import Device, model_devices
 from ipw.energy._ledger import attribute
 from ipw.runs._verify.calls import Call, Kind
 from ipw.runs._verify.trial import Trial
@@ -21,8 +21,8 @@ class Blocks:
 
     def __init__(self, trial: Trial, curves: dict[Device, Curve]) -> None:
         self.trial, self._rest = trial, trial.rest_seconds
-        self.kind = "gpu" if any(device.kind == "gpu" and device.beside_model for device in curves) else "cpu"
-        self.curves = {own: curve for own, curve in curves.items() if own.beside_model and own.kind == self.kind}
+        self.curves = {device: curves[device] for device in model_devices(curves)}
+        self.kind = next((device.kind for device in self.curves), "cpu")
 
     def calls(self, name: str, kind: Kind) -> list[Call]:
         """The block's calls of one kind."""

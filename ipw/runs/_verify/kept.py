@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
+from ipw._cache import cache_folder
 from ipw.store._folder import replace_file
 
 _CHECK = ("name", "holds", "error", "limit", "reason", "remedy")
@@ -44,5 +42,4 @@ def _path(record: dict[str, Any]) -> Path:
         [record["hardware"][key] for key in ("host", "cpu", "logical_cpus")],
         [[device[key] for key in ("name", "uuid", "sensor", "source")] for device in record["sensors"]["devices"]],
     ]
-    folder = Path(os.environ.get("IPW_CACHE_DIR") or platformdirs.user_cache_dir("ipw"))
-    return folder / "verified" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.json"
+    return cache_folder() / "verified" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.json"

@@ -11,6 +11,7 @@ from ipw._settings import RunConfig
 from ipw.agents._call import without_retries
 from ipw.agents._completion import complete
 from ipw.agents._failure import model_error
+from ipw.agents.react import WARM_UP
 from ipw.errors import ModelError, UsageError
 from ipw.models._connect import Connection
 from ipw.runs._provenance import machine_facts
@@ -42,7 +43,7 @@ def verify(config: RunConfig, seconds: float) -> dict[str, Any]:
             )
         try:
             # It loads the model, and shows a dead server or a wrong key or name.
-            _asking(connection, {})("Reply with the word: ready", 1)
+            _asking(connection, {})(WARM_UP, 1)
         except ModelError as error:
             raise_if_fatal(error, connection)
             raise
