@@ -7,11 +7,11 @@ from typing import Any
 
 from agno.agent import Agent
 
-from ipw._names import name_of, resolve
+from ipw._names import name_of
+from ipw._parts import resolve
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import field_named, flags_of
-from ipw.agents import _BUILT_IN
 from ipw.agents._episode import Solver
 from ipw.agents._outside import agno_agent, function
 from ipw.agents._outside.borrowed import BorrowedReact
@@ -38,7 +38,7 @@ def agent_name(config: RunConfig) -> str:
 def maker_for(config: RunConfig) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
     if config.agent_command is None and is_built_in(config.agent):
-        return resolve("agent", config.agent, _BUILT_IN)
+        return resolve("agent", config.agent)
     make: Callable[[RunConfig, Connection], Solver]
     if config.agent_command is not None:
         if config.agent != "react":
@@ -69,7 +69,7 @@ def own_connection(config: RunConfig) -> Connection | None:
 
 
 def _own_agent(config: RunConfig) -> Any:
-    return resolve("agent", config.agent, _BUILT_IN) if isinstance(config.agent, str) else config.agent
+    return resolve("agent", config.agent) if isinstance(config.agent, str) else config.agent
 
 
 def _refuse_unused_settings(config: RunConfig) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ipw._names import resolve, suggestion
+from ipw._names import suggestion
+from ipw._parts import resolve
 from ipw._settings.dataset import DatasetSettings
 from ipw.datasets import _BUILT_IN
 from ipw.datasets._dataset import Dataset, Question
@@ -130,7 +131,7 @@ def _attachment_digest(path: Path, what: str) -> bytes:
 def _dataset(settings: DatasetSettings) -> Dataset:
     name = settings.dataset
     if name in _BUILT_IN:
-        dataset: Dataset = resolve("dataset", name, _BUILT_IN)
+        dataset: Dataset = resolve("dataset", name)
     elif name.startswith("hf:"):
         from ipw.datasets._hf import from_hub
 

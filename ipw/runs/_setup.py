@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ipw._names import resolve
+from ipw._parts import resolve
 from ipw._settings import RunConfig
 from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
 from ipw.agents._episode import Solver
@@ -19,7 +19,6 @@ from ipw.models._server import served_models
 from ipw.runs._scoring import open_scorer
 from ipw.scoring._scorer import Scorer
 from ipw.telemetry._sampler import Sampler
-from ipw.telemetry.sensors import _BUILT_IN as _SENSORS
 from ipw.tools._chosen import tools_for
 from ipw.tools._tool import Tool
 
@@ -51,7 +50,7 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
     make_agent = maker_for(config)
     for sensor in config.sensors if config.sensors != ("auto",) else ():
-        resolve("sensor", sensor, _SENSORS)
+        resolve("sensor", sensor)
     check_spec(config.model, config.base_url)
     if config.max_cost is not None:
         _check_priced(config)

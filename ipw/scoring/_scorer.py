@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable, Sized
 from dataclasses import dataclass
 from typing import Any
 
-from ipw._names import name_of, resolve
+from ipw._names import name_of
+from ipw._parts import resolve
 from ipw.errors import UsageError
 from ipw.scoring import _BUILT_IN, _math
 from ipw.scoring._case import Case, Verdict, final_answer
@@ -41,7 +42,7 @@ def find_scorer(given: Any, judge: Callable[[str], str] | None = None) -> Scorer
 
     `judge` sends a prompt to the judge's model and returns its reply.
     """
-    function = resolve("scorer", given, _BUILT_IN) if isinstance(given, str) else given
+    function = resolve("scorer", given) if isinstance(given, str) else given
     if not (isinstance(given, str) and given in _BUILT_IN):
         return _users(name_of(given), function)
     if given == "judge":

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from ipw._child import Parent
-from ipw._names import resolve
+from ipw._parts import resolve
 from ipw._settings.energy import EnergySettings
 from ipw.errors import UsageError
 from ipw.telemetry._poller import HEADER, Poller
@@ -55,7 +55,7 @@ def find_channels(settings: EnergySettings, use_gpus: bool) -> tuple[list[Channe
         if (name == "estimate" and "cpu" in kinds) or (name == "amd" and automatic and "gpu" in kinds):
             continue
         try:
-            found = resolve("sensor", name, _BUILT_IN)(settings)
+            found = resolve("sensor", name)(settings)
         except UnavailableError as error:
             if not automatic:
                 raise UsageError(f"{error}\nOr leave {name} out of --sensors.") from error

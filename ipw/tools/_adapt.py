@@ -12,9 +12,9 @@ import pydantic
 from agno.tools import Function, FunctionCall, Toolkit
 from agno.tools.function import ToolResult
 
-from ipw._names import resolve, suggestion
+from ipw._names import suggestion
+from ipw._parts import resolve
 from ipw.errors import IpwError, UsageError
-from ipw.tools import _BUILT_IN
 from ipw.tools._async import finished
 from ipw.tools._functions import from_callable
 from ipw.tools._tool import Tool, ToolError, keys_in
@@ -25,7 +25,7 @@ def as_tools(given: Any) -> list[Tool]:
     if isinstance(given, Tool):
         return [given]
     if isinstance(given, str):
-        return _build(given, resolve("tool", given, _BUILT_IN), {})
+        return _build(given, resolve("tool", given), {})
     if isinstance(given, Mapping):
         return _from_settings(given)
     if inspect.isclass(given):
@@ -89,7 +89,7 @@ def _from_settings(entry: Mapping[str, Any]) -> list[Tool]:
     name, params = entry.get("class"), entry.get("params") or {}
     if not isinstance(name, str) or not isinstance(params, dict):
         raise UsageError("A tool needs a 'class' (a built-in name or module:attribute); 'params' is a mapping.")
-    return _build(name, resolve("tool", name, _BUILT_IN), params)
+    return _build(name, resolve("tool", name), params)
 
 
 def _build(name: str, target: Any, params: dict[str, Any]) -> list[Tool]:
