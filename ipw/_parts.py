@@ -59,6 +59,11 @@ def built_in(kind: Kind) -> Mapping[str, str]:
     return importlib.import_module(PACKAGES[kind])._BUILT_IN
 
 
+def every(kind: Kind) -> list[Part]:
+    """ipw's own parts, then those of installed packages."""
+    return [*(Part(kind, *entry) for entry in built_in(kind).items()), *installed(kind)]
+
+
 def installed(kind: Kind) -> list[Part]:
     """What packages declare in the entry-point group, such as `ipw.datasets`."""
     from importlib.metadata import entry_points
@@ -90,7 +95,7 @@ def find(kind: Kind, name: str) -> Part | None:
 
 def names(kind: Kind) -> list[str]:
     """Every name that `find` knows, for a suggestion."""
-    return [*dict.fromkeys([*built_in(kind), *(part.name for part in installed(kind))])]
+    return [*dict.fromkeys(part.name for part in every(kind))]
 
 
 def resolve(kind: Kind, name: str) -> Any:

@@ -1,7 +1,7 @@
 """How the ReAct loop behaves."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from ipw._settings.field import setting
 
@@ -26,3 +26,8 @@ class AgentSettings:
     stream: bool = setting(False, "Stream replies, which adds time to first token to the spans.")
     verbose: bool = setting(False, "Print each step as it ends.")
     store_trace: bool = setting(True, "Keep each step's thought, input and observation.")
+
+
+def agent_settings(settings: AgentSettings) -> dict[str, Any]:
+    """This group alone, as `React`'s keywords."""
+    return {field.name: getattr(settings, field.name) for field in fields(AgentSettings)}

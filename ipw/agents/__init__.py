@@ -4,8 +4,8 @@ from ipw.agents._result import AgentRunResult, Step
 
 __all__ = ["AgentRunResult", "Step"]
 
-# name -> a function of (RunConfig, Connection, tools) that gives a `Solver`.
+# name -> a function of the model, the tools and `React`'s keywords that gives a `React`.
 _BUILT_IN = {
-    "react": "ipw.agents.react:_for_run",
-    "simple": "ipw.agents.simple:_for_run",
+    "react": "ipw.agents.react:_build",
+    "simple": "ipw.agents.simple:_build",
 }

@@ -1,28 +1,31 @@
 """One model call: a span for each try, and the reply as the server gave it."""
 
+import contextlib
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from agno.exceptions import ModelAuthenticationError
 from agno.models.base import Model
 from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.response import ModelResponse
 
-from ipw.agents._completion import complete, is_plain
+from ipw._agno_private import is_plain, show_replies
+from ipw._records.calls import Usage
+from ipw.agents._completion import Request, complete
 from ipw.agents._episode import Episode
 from ipw.agents._failure import may_pass, model_error
 from ipw.agents._reply import ToolCall, joined_calls, split_thinking, tool_calls, usage_of
 from ipw.errors import ModelError, QueryTimeoutError
 from ipw.telemetry._clock import now
-from ipw.telemetry._spans import OpenSpan
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 300
 _FAILED = ("error", "abort", "content_filter", "failed")
 _OPENAI = (OpenAIChat, OpenAIResponses)
+OnToken = Callable[[str], object] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +36,7 @@ class Reply:
     thinking: str
     calls: list[ToolCall]
     truncated: bool
-    usage: dict[str, Any]
+    usage: Usage
     seconds: float
     span_id: int
     # Agno's own object, which holds what a provider needs sent back.
@@ -58,17 +61,18 @@ def without_retries(model: Model) -> Model:
 
 def call_model(
     model: Model,
-    request: dict[str, Any],
+    request: Request,
     episode: Episode,
     *,
     stream: bool,
+    on_token: OnToken,
     stop: str | None,
     max_retries: int,
 ) -> Reply:
     """Send `request`, the arguments of Agno's `invoke`, and try again where that may help."""
     for tries in itertools.count():
         try:
-            return _try(model, request, episode, stream, stop)
+            return _try(model, request, episode, stream, on_token, stop)
         except ModelError as error:
             wait = error.retry_after_seconds
             wait = min(_FIRST_WAIT_SECONDS * 2**tries, 30) if wait is None else wait
@@ -79,11 +83,20 @@ def call_model(
     raise AssertionError
 
 
-def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, stop: str | None) -> Reply:
+def _try(model: Model, request: Request, episode: Episode, stream: bool, on_token: OnToken, stop: str | None) -> Reply:
     body: dict[str, Any] = {}
     with episode.span("lm", model=model.id) as span:
         try:
-            response = _respond(model, request, episode, stream, stop, span, body)
+            # At its timeout the client hangs up, which makes the server stop generating.
+            extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
+            extra = {name: value for name, value in extra.items() if value is not None}
+            if is_plain(model) and not stream:
+                response = complete(model, request, extra, body)
+            else:
+                with _watched(model, extra, body) as own:
+                    response = (
+                        _streamed(own, request, episode, on_token, span.results) if stream else own.invoke(**request)
+                    )
         except QueryTimeoutError:
             raise
         except Exception as error:
@@ -113,33 +126,18 @@ def _try(model: Model, request: dict[str, Any], episode: Episode, stream: bool, 
     )
 
 
-def _respond(
-    model: Model, request: dict[str, Any], episode: Episode, stream: bool, stop: str | None, span: OpenSpan, body: Any
-) -> ModelResponse:
-    """Make the call, and fill `body` with what Agno would drop: usage, timings and finish_reason."""
-    # At its timeout the client hangs up, which makes the server stop generating.
-    extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
-    extra = {name: value for name, value in extra.items() if value is not None}
-    if is_plain(model) and not stream:
-        return complete(model, request, extra, body)
-
-    def noting(parse: Callable[..., Any]) -> Callable[..., Any]:
-        def note(*arguments: Any, **options: Any) -> Any:
-            _note([*arguments, *options.values()][0], body)
-            return parse(*arguments, **options)
-
-        return note
-
+@contextlib.contextmanager
+def _watched(model: Model, extra: Mapping[str, object], body: dict[str, Any]) -> Iterator[Model]:
+    """A copy that sends `extra`, and fills `body` with what Agno would drop: usage, timings and finish_reason."""
     own: Any = copy.copy(model)
-    own._parse_provider_response = noting(own._parse_provider_response)
-    own._parse_provider_response_delta = noting(own._parse_provider_response_delta)
+    show_replies(own, lambda raw: _note(raw, body))
     if isinstance(own, _OPENAI):
         # The Responses API has no seed and no stop.
         taken = {name: value for name, value in extra.items() if name == "timeout" or isinstance(own, OpenAIChat)}
         own.request_params = taken | (own.request_params or {})
     before = vars(own).copy()
     try:
-        return _streamed(own, request, episode, span.results) if stream else own.invoke(**request)
+        yield own
     finally:
         # What the model keeps from call to call, such as its client and that client's connections.
         vars(model).update({name: value for name, value in vars(own).items() if before.get(name) is not value})
@@ -157,14 +155,14 @@ def _note(raw: Any, body: dict[str, Any]) -> None:
     body["finish_reason"] = next((r for r in reasons if isinstance(r, str)), body.get("finish_reason"))
 
 
-def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: dict[str, Any]) -> ModelResponse:
+def _streamed(model: Model, request: Request, episode: Episode, on_token: OnToken, results: Usage) -> ModelResponse:
     whole, start = ModelResponse(role="assistant", content="", reasoning_content=""), now()
     for piece in model.invoke_stream(**request):
         episode.raise_if_stopped()
         if piece.content or piece.reasoning_content or piece.tool_calls:
             results.setdefault("first_token_seconds", now() - start)
-        if piece.content and episode.on_token:
-            episode.on_token(piece.content)
+        if piece.content and on_token:
+            on_token(piece.content)
         whole.content = f"{whole.content}{piece.content or ''}"
         whole.reasoning_content = f"{whole.reasoning_content}{piece.reasoning_content or ''}"
         whole.tool_calls += piece.tool_calls or []
@@ -177,11 +175,11 @@ def _streamed(model: Model, request: dict[str, Any], episode: Episode, results: 
     return whole
 
 
-def _agno_usage(model: Model, response: ModelResponse) -> dict[str, int]:
+def _agno_usage(model: Model, response: ModelResponse) -> Usage:
     """Agno reads a missing count as 0, so here 0 means unknown."""
     names = {"input": "input", "output": "output", "cached": "cache_read", "reasoning": "reasoning"}
     counts = {f"{ours}_tokens": getattr(response.response_usage, f"{its}_tokens", 0) for ours, its in names.items()}
     if model.provider == "Anthropic" and (usage := response.response_usage):
         # Anthropic counts the cached part of a prompt apart; everywhere else it is inside the input.
         counts["input_tokens"] += usage.cache_read_tokens + usage.cache_write_tokens
-    return {name: count for name, count in counts.items() if count}
+    return cast(Usage, {name: count for name, count in counts.items() if count})

@@ -1,7 +1,6 @@
 """Find the agent that a run's settings name."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,20 +9,22 @@ from agno.agent import Agent
 from ipw._names import name_of
 from ipw._parts import resolve
 from ipw._settings import RunConfig
+from ipw._settings.agent import agent_settings
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import field_named, flags_of
 from ipw.agents._episode import Solver
 from ipw.agents._outside import agno_agent, function
-from ipw.agents._outside.borrowed import BorrowedReact
 from ipw.agents._outside.command import CommandAgent
 from ipw.agents._outside.command_line import read_command
+from ipw.agents._react_solver import ReactSolver
+from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import UsageError
 from ipw.models._connect import Connection
 from ipw.models._own import connection_of
 from ipw.tools._tool import Tool
 
-Maker = Callable[[RunConfig, Connection, list[Tool]], Solver]
+Maker = Callable[[Connection, list[Tool]], Solver]
 
 
 def agent_name(config: RunConfig) -> str:
@@ -38,34 +39,40 @@ def agent_name(config: RunConfig) -> str:
 def maker_for(config: RunConfig) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
     if config.agent_command is None and is_built_in(config.agent):
-        return resolve("agent", config.agent)
-    make: Callable[[RunConfig, Connection], Solver]
+        build = resolve("agent", config.agent)
+        return lambda connection, tools: ReactSolver(build(connection.model, tools, **agent_settings(config)))
+    make = _outside_maker(config)
+    _refuse_unused_settings(config)
+    return make
+
+
+def _outside_maker(config: RunConfig) -> Maker:
     if config.agent_command is not None:
         if config.agent != "react":
             raise UsageError("--agent and --agent-command each name an agent. Give one of them.")
-        make = functools.partial(CommandAgent, read_command(config.agent_command))
-    elif isinstance(own := _own_agent(config), Agent):
+        command = read_command(config.agent_command)
+        return lambda connection, _: CommandAgent(command, connection, config.max_retries)
+    if isinstance(own := _own_agent(config), Agent):
         agno_agent.check(own)
-        make = functools.partial(agno_agent.AgnoAgent, own)
-    elif isinstance(own, React):
-        make = functools.partial(BorrowedReact, own)
-    else:
-        function.keywords_of(own)
-        make = functools.partial(function.FunctionAgent, own)
-    _refuse_unused_settings(config)
-    return lambda config, connection, tools: make(config, connection)
+        return lambda connection, _: agno_agent.AgnoAgent(own, connection.model, Limits.of(config))
+    if isinstance(own, React):
+        return lambda connection, _: ReactSolver(own, connection.model)
+    function.keywords_of(own)
+    return lambda connection, _: function.FunctionAgent(own, connection, config.max_retries)
 
 
 def own_connection(config: RunConfig) -> Connection | None:
     """The model of an agent that brings its own, or None where the run's settings choose the model."""
     if config.agent_command is not None or is_built_in(config.agent):
         return None
+    asked = config.model, config.base_url, config.temperature, config.max_tokens
     if isinstance(own := _own_agent(config), Agent):
-        return connection_of(own.model, config) if own.model else None
+        return connection_of(own.model, *asked) if own.model else None
     if isinstance(own, React):
-        engine_facts = own._connection.engine_facts if own._connection else {}
-        return dataclasses.replace(connection_of(own.model, config), engine_facts=engine_facts)
-    return None if function.takes_model(own) else function.unseen_connection(config)
+        connection = connection_of(own.model, *asked)
+        return dataclasses.replace(connection, engine_facts=(own._connection or connection).engine_facts)
+    scope_is_known = bool(config.energy_scope or config.meter)
+    return None if function.takes_model(own) else function.unseen_connection(*asked, scope_is_known=scope_is_known)
 
 
 def _own_agent(config: RunConfig) -> Any:

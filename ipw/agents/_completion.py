@@ -4,29 +4,40 @@ Agno's reader loses malformed tool calls and splits <think> blocks wrongly, and 
 quarter of the call's CPU time.
 """
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Required, TypedDict
 
-from agno.models.openai import OpenAIChat
+from agno.models.message import Message
 from agno.models.response import ModelResponse
 
+from ipw._agno_private import on_the_wire
 from ipw.models._server import asking_for_timings
 
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
-_AGNOS_OWN = (OpenAIChat.invoke, OpenAIChat._parse_provider_response)
 
 
-def is_plain(model: Any) -> bool:
-    """Whether the model leaves OpenAI's request and reply as they are: no subclass or patch changes them."""
-    methods = (model.invoke, model._parse_provider_response)
-    return tuple(getattr(method, "__func__", None) for method in methods) == _AGNOS_OWN
+class Request(TypedDict, total=False):
+    """The arguments of Agno's `invoke`."""
+
+    messages: Required[list[Message]]
+    assistant_message: Message
+    response_format: object
+    tools: Sequence[object] | None
+    tool_choice: object
+    run_response: object
+    compress_tool_results: bool
 
 
-def complete(model: Any, request: dict[str, Any], extra: dict[str, Any], seen: dict[str, Any]) -> ModelResponse:
+def complete(model: Any, request: Request, extra: Mapping[str, object], seen: dict[str, Any]) -> ModelResponse:
     """Do what `model.invoke(**request)` does, with `extra` parameters. `seen` gets the body and finish_reason."""
     names = ("response_format", "tools", "tool_choice", "run_response")
-    body = extra | asking_for_timings(model) | model.get_request_params(**{name: request.get(name) for name in names})
+    body = (
+        dict(extra)
+        | asking_for_timings(model)
+        | model.get_request_params(**{name: request.get(name) for name in names})
+    )
     options = {option: body.pop(name) for name, option in _OPTIONS.items() if name in body}
-    messages = model._format_all_messages(request["messages"], request.get("compress_tool_results", False))
+    messages = on_the_wire(model, request["messages"], request.get("compress_tool_results", False))
     reply = model.get_client().post(
         "/chat/completions", cast_to=object, body={"model": model.id, "messages": messages, **body}, options=options
     )

@@ -1,20 +1,20 @@
 """One query in progress: its spans, its steps and its deadline."""
 
-import contextlib
 import contextvars
 import dataclasses
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from ipw._records.calls import AgentFacts, Usage
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._verbose import print_step
 from ipw.errors import QueryTimeoutError
 from ipw.telemetry._clock import now
 from ipw.telemetry._spans import OpenSpan, total_tokens
 from ipw.telemetry.events import EventRecorder
+from ipw.tools._async import started
 from ipw.tools._context import CURRENT, QueryContext
 
 # How long cancelled work gets to unwind before it counts as unstoppable.
@@ -32,14 +32,13 @@ class Episode(QueryContext):
     on_token: Callable[[str], object] | None = None
     steps: list[Step] = field(default_factory=list)
     # What each model call's end event holds.
-    calls: list[dict[str, Any]] = field(default_factory=list)
+    calls: list[Usage] = field(default_factory=list)
 
-    @contextlib.contextmanager
-    def span(self, kind: str, **metadata: Any) -> Iterator[OpenSpan]:
+    def span(self, kind: str, **metadata: Any) -> OpenSpan:
         """A span that ends when the query is stopped, even if its work goes on."""
-        self.raise_if_stopped()
-        with OpenSpan(self.recorder, kind, metadata) as span, self.cancelling(lambda: span.end("stopped")):
-            yield span
+        if self.timeout_seconds is not None:
+            self.raise_if_stopped()
+        return OpenSpan(self.recorder, kind, metadata, self.cancels)
 
     def add_step(self, step: Step) -> None:
         """Append to the trajectory."""
@@ -65,29 +64,20 @@ class Episode(QueryContext):
         finally:
             if any(ended is None or ended > self.start_unix for s, ended in _strays.copy().items() if s != id(self)):
                 self.flags.add("overlaps_stray_work")
-        totals: dict[str, Any] = total_tokens(self.calls)
+        totals = total_tokens(self.calls)
         return dataclasses.replace(result, trajectory=tuple(self.steps), flags=frozenset(self.flags), **totals)
 
     def _in_thread(self, context: contextvars.Context, work: Callable[[], AgentRunResult]) -> AgentRunResult:
-        outcome: Future[AgentRunResult] = Future()
-
-        def attempt() -> None:
-            try:
-                outcome.set_result(context.run(work))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        worker = threading.Thread(target=attempt, name="ipw-query", daemon=True)
-        worker.start()
+        outcome = context.run(started, work, "ipw-query")
         try:
-            while worker.is_alive() and self.seconds_left():
-                worker.join(self.seconds_left())
+            while not outcome.done() and self.seconds_left():
+                wait([outcome], self.seconds_left())
             if outcome.done():
                 return outcome.result()
         finally:
             if not outcome.done():
                 self.stop()
-        worker.join(_GRACE_SECONDS)
+        wait([outcome], _GRACE_SECONDS)
         if not outcome.done():
             # No thread can be killed. It goes on drawing power, which later queries are charged for.
             self.flags.add("left_stray_work")
@@ -104,10 +94,10 @@ _strays: dict[int, float | None] = {}
 class Solver(Protocol):
     """An agent, as the runner drives it."""
 
-    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+    def solve(self, prompt: str, episode: Episode) -> AgentRunResult:
         """Answer one question. Called through `Episode.carry_out`, from several threads at once."""
 
-    def _warm_up(self) -> dict[str, Any]:
+    def warm_up(self) -> AgentFacts:
         """Get ready without recording anything, and return what `run.json` says of the agent."""
 
     def close(self) -> None:

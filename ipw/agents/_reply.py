@@ -5,7 +5,9 @@ import math
 import re
 import secrets
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
+
+from ipw._records.calls import Usage
 
 _THINKING = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _WRITTEN_CALL = re.compile(
@@ -27,7 +29,13 @@ class ToolCall:
 
     def for_history(self) -> dict[str, Any]:
         """The call as it is sent back. Servers refuse a history that holds broken JSON."""
-        arguments = json.dumps(self.arguments if isinstance(self.arguments, dict) else {})
+        return self._sent_with(json.dumps(self.arguments if isinstance(self.arguments, dict) else {}))
+
+    def as_written(self) -> dict[str, Any]:
+        """The call with its arguments as the model wrote them."""
+        return self._sent_with(self.arguments) if isinstance(self.arguments, str) else self.for_history()
+
+    def _sent_with(self, arguments: str) -> dict[str, Any]:
         function = {"name": self.name, "arguments": arguments}
         return {"id": self.id, "type": "function", "function": function, **self.extra}
 
@@ -95,7 +103,7 @@ def looks_like_a_call(text: str) -> bool:
     return bool(_WRITTEN_CALL.search(text))
 
 
-def usage_of(body: dict[str, Any]) -> dict[str, Any]:
+def usage_of(body: dict[str, Any]) -> Usage:
     """The counts and times that a Chat Completions or Responses body gives; absent ones are left out."""
 
     def count(*paths: str) -> int | None:
@@ -113,7 +121,7 @@ def usage_of(body: dict[str, Any]) -> dict[str, Any]:
             "usage.completion_tokens_details.reasoning_tokens", "usage.output_tokens_details.reasoning_tokens"
         ),
     }
-    return {name: own for name, own in counts.items() if own is not None} | _timings(body)
+    return cast(Usage, {name: own for name, own in counts.items() if own is not None} | _timings(body))
 
 
 def _timings(body: dict[str, Any]) -> dict[str, float]:

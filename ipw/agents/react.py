@@ -2,12 +2,12 @@
 
 import asyncio
 import dataclasses
+import functools
 import inspect
-import json
 import os
 import queue
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, Self
 
 import pydantic
@@ -22,31 +22,32 @@ except ImportError as error:
     raise ImportError(f"React needs agno. {how_to_install('react')}") from error
 
 from ipw._names import suggestion
-from ipw._settings import RunConfig
-from ipw._settings.agent import AgentSettings
+from ipw._parts import named_by
+from ipw._settings.agent import AgentSettings, agent_settings
 from ipw._settings.choice import is_built_in
 from ipw._settings.field import checked
 from ipw._settings.file import resolve_config
-from ipw.agents._agno import drive, new_agent
-from ipw.agents._call import without_retries
+from ipw.agents._driver import Driver, needs_a_loop
 from ipw.agents._episode import Episode
-from ipw.agents._loop import Loop, tools_not_supported
+from ipw.agents._react_turns import ReactTurns, ToolProtocol
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._signature import Signature
+from ipw.agents._turns import Limits
 from ipw.errors import UsageError
 from ipw.models._connect import Connection, connect
-from ipw.models._server import denies_tools
 from ipw.telemetry.events import EventRecorder
 from ipw.tools._adapt import as_tools
+from ipw.tools._agno_tools import for_agno
+from ipw.tools._async import in_a_thread, started
 from ipw.tools._chosen import tools_for
 from ipw.tools._tool import Tool
 
 __all__ = ["AgentRunResult", "React"]
 
 _INSTRUCTIONS = "You are a helpful assistant that can answer questions and use the tools provided to you if necessary."
-WARM_UP = "Reply with the word: ready"
-# The first call may have to wait until the server has loaded the model.
-_MODEL_LOAD_SECONDS = 300
+# Agno's keywords whose values it writes into the instructions, in place of `{name}`.
+_STATE = {"session_state", "dependencies", "metadata", "user_id"}
+_MEDIA = ("images", "audio", "videos", "files")
 _Input = str | Sequence[dict[str, Any] | Message]
 
 
@@ -80,6 +81,8 @@ class React:
         max_tokens: int | None = None,
         **kwargs: Any,
     ) -> None:
+        if not isinstance(knowledge, str | os.PathLike | None):
+            kwargs["knowledge"], knowledge = knowledge, None
         given = locals() | {"cycle_window": cycle_window or 0, "instructions": None}
         names = [field.name for field in dataclasses.fields(AgentSettings) if field.name in given]
         self._settings = checked(AgentSettings, {name: given[name] for name in names})
@@ -87,12 +90,12 @@ class React:
             raise TypeError(f"React has no keyword {name!r}. {suggestion(name, [*names, *accepted])}")
         self.instructions = _INSTRUCTIONS if instructions is None else instructions
         self.event_recorder = event_recorder
-        self._options = kwargs
+        self._options: dict[str, Any] = {"resolve_in_context": bool(kwargs.keys() & _STATE)} | kwargs
         self._signature = Signature(signature) if signature else None
         self._tools: dict[str, Tool] = {}
         self._histories: dict[str, list[Message]] = {}
-        self._protocol: str | None = None
-        self._provider: Model | None = None
+        self._protocol = ToolProtocol(self._settings.tool_protocol)
+        self._driver: Driver | None = None
         self._connection: Connection | None = None
         self._lock = threading.Lock()
         try:
@@ -119,8 +122,12 @@ class React:
         model = {key: getattr(config, key) for key in ("model", "base_url", "temperature", "max_tokens")}
         if isinstance(overrides.get("model"), Model):
             model = {}
-        tools: dict[str, Any] = {"knowledge": None} if config.agent == "simple" else {"tools": tools_for(config, ())}
-        return cls(**_keywords(config, **model | tools | overrides))
+        keywords = agent_settings(config) | model
+        if config.agent == "simple":
+            keywords["knowledge"] = None
+        else:
+            keywords["tools"] = tools_for(**named_by(tools_for, vars(config)))
+        return cls(**keywords | overrides)
 
     def add_tool(self, tool: Any) -> Any:
         """Register a tool for the queries that start from now on. It returns the tool, so it works as a decorator."""
@@ -141,7 +148,7 @@ class React:
         """`run`, without blocking the event loop. Async tools run on that loop."""
         episode = self._new_episode(loop=asyncio.get_running_loop())
         try:
-            return await asyncio.to_thread(self._run, episode, input, conversation_id, fields)
+            return await in_a_thread(lambda: self._run(episode, input, conversation_id, fields))
         finally:
             episode.stop()
 
@@ -151,20 +158,12 @@ class React:
         """Yield text as the model writes it and each `Step` as it ends, then the `AgentRunResult`."""
         items: queue.SimpleQueue[Any] = queue.SimpleQueue()
         episode = self._new_episode(on_token=items.put, on_step=items.put)
-
-        def work() -> None:
-            try:
-                items.put(self._run(episode, input, conversation_id, fields))
-            except BaseException as error:
-                items.put(error)
-
-        threading.Thread(target=work, name="ipw-stream", daemon=True).start()
+        outcome = started(lambda: self._run(episode, input, conversation_id, fields), "ipw-stream")
+        outcome.add_done_callback(items.put)
         try:
-            item = None
-            while not isinstance(item, AgentRunResult):
-                if isinstance(item := items.get(), BaseException):
-                    raise item
+            while (item := items.get()) is not outcome:
                 yield item
+            yield outcome.result()
         finally:
             episode.stop()
 
@@ -199,56 +198,56 @@ class React:
         history += [*messages, Message(role="assistant", content=result.reply)]
         return result if self._settings.store_trace else dataclasses.replace(result, trajectory=())
 
-    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
-        content = self._signature.prompt(prompt, {}) if self._signature else prompt
-        result = self._answer([Message(role="user", content=content, **episode.media)], episode)
-        return dataclasses.replace(result, reply=result.content) if self._signature else result
-
-    def _warm_up(self) -> dict[str, Any]:
-        limit = self._settings.query_timeout
-        episode = Episode(timeout_seconds=limit and max(limit, _MODEL_LOAD_SECONDS))
-        episode.carry_out(lambda: self._answer([Message(role="user", content=WARM_UP)], episode, warming_up=True))
-        tools = [{"name": tool.name, "settings": tool.settings} for tool in self._tools.values()]
-        return {"instructions": self.instructions, "tool_protocol": self._protocol, "tools": tools}
-
-    def _answer(self, messages: list[Message], episode: Episode, *, warming_up: bool = False) -> AgentRunResult:
-        episode.verbose |= self._settings.verbose and not warming_up
-        tools, provider = self._tools, self._ready()
-        # Agno would send a caller's system message beside its own, which some templates refuse.
-        extra = [message.get_content_string() for message in messages if message.role == "system"]
-        own = [self.instructions] if isinstance(self.instructions, str) else self.instructions
-        instructions = "\n\n".join([*own, *extra, *([self._signature.instructions] if self._signature else [])])
-        loop = Loop(provider, tools, self._settings, episode, self._protocol or "native", warming_up)
-        content = drive(
-            lambda model: new_agent(model, list(tools.values()), {"instructions": instructions, **self._options}),
-            provider,
-            [message for message in messages if message.role != "system"],
-            loop,
+    def _answer(
+        self,
+        messages: list[Message],
+        episode: Episode,
+        *,
+        prepare: Callable[[Agent], None] | None = None,
+        warming_up: bool = False,
+    ) -> AgentRunResult:
+        """Build this query's `Agent`, and have the driver run it."""
+        settings, known = self._settings, self._tools
+        episode.verbose |= settings.verbose and not warming_up
+        with self._lock:
+            self._driver = driver = self._driver or Driver(self.model, Limits.of(settings))
+        tools = for_agno(known.values())
+        agent = Agent(model=driver.model, tools=tools, **self._options)
+        agent.input_schema = None if warming_up else agent.input_schema
+        self._instruct(agent, messages)
+        given, media = _as_input(agent, [message for message in messages if message.role != "system"])
+        if prepare:
+            prepare(agent)
+        turns = functools.partial(
+            ReactTurns,
+            known=known,
+            protocol=self._protocol,
+            cycle_window=settings.cycle_window,
+            warming_up=warming_up,
+            question=given if agent.resolve_in_context and isinstance(given, str) else "",
         )
-        if loop.protocol == "text":
-            self._protocol = "text"
-        result = _with_content(loop.result or AgentRunResult(""), content)
+        on_a_loop = needs_a_loop([tools, self._options, self.instructions])
+        result = driver.run(agent, given, episode, on_a_loop=on_a_loop, turns=turns, **media)
         return self._signature.read(result, episode.steps) if self._signature and not warming_up else result
 
-    def _ready(self) -> Model:
-        """The model to call. The first query with tools also settles the protocol."""
-        with self._lock:
-            self._provider = self._provider or without_retries(self.model)
-            if self._tools and self._protocol is None:
-                wanted = self._settings.tool_protocol
-                as_text = wanted == "text" or denies_tools(self._provider)
-                if as_text and wanted == "native":
-                    raise tools_not_supported(self.model, "The server says that its chat template has no tools.")
-                self._protocol = "text" if as_text else "native"
-            return self._provider
+    def _instruct(self, agent: Agent, messages: list[Message]) -> None:
+        """Agno would send a caller's system message beside its own, which some templates refuse."""
+        extra = [message.get_content_string() for message in messages if message.role == "system"]
+        extra += [self._signature.instructions] if self._signature else []
+        if callable(own := self.instructions):
+            agent.instructions = own
+            agent.additional_context = "\n\n".join(filter(None, [agent.additional_context, *extra])) or None
+        else:
+            agent.instructions = "\n\n".join([*([own] if isinstance(own, str) else own), *extra])
 
 
-def _with_content(result: AgentRunResult, content: Any) -> AgentRunResult:
-    """The result as Agno's `output_schema` and `post_hooks` leave it."""
-    if isinstance(content, pydantic.BaseModel):
-        return dataclasses.replace(result, content=content.model_dump_json(), outputs=dict(content))
-    text = json.dumps(content) if isinstance(content, dict) else str(content or "")
-    return result if text == result.content else dataclasses.replace(result, content=text, reply=text)
+def _as_input(agent: Agent, messages: list[Message]) -> tuple[str | list[Message], dict[str, Any]]:
+    """The question and its media. Agno adds knowledge and dependencies only to a question that comes as text."""
+    last = messages[-1] if messages else Message(role="")
+    if last.role != "user" or last.name or not isinstance(last.content, str):
+        return messages, {}
+    agent.additional_input = [*(agent.additional_input or ()), *messages[:-1]] or None
+    return last.content, {kind: getattr(last, kind) for kind in _MEDIA}
 
 
 def _close(tools: Iterable[Tool]) -> None:
@@ -266,13 +265,6 @@ def _messages(given: Any) -> list[Message]:
         raise TypeError('Give a string, or a list of messages like {"role": "user", "content": "Hi"}.') from error
 
 
-def _keywords(config: RunConfig, **overrides: Any) -> dict[str, Any]:
-    """The agent's settings that `React` takes."""
-    accepted = inspect.signature(React).parameters
-    names = [field.name for field in dataclasses.fields(AgentSettings) if field.name in accepted]
-    return {name: getattr(config, name) for name in names} | overrides
-
-
-def _for_run(config: RunConfig, connection: Connection, tools: list[Tool]) -> React:
+def _build(model: Model, tools: list[Tool], **settings: Any) -> React:
     """Thinks, calls tools and reads their results until it has an answer."""
-    return React(connection.model, **_keywords(config, tools=tools))
+    return React(model, tools, **settings)

@@ -15,6 +15,7 @@ from agno.models.openai import OpenAIChat
 from agno.models.openai.like import OpenAILike
 from agno.models.utils import get_model
 
+from ipw._agno_private import falls_back_on_openais_key
 from ipw._child import Child
 from ipw.errors import IpwError, UsageError
 from ipw.models._server import SGLang, is_sglang, served_models
@@ -182,8 +183,7 @@ def _provider(spec: str) -> Connection:
     address = str(getattr(model, "base_url", None) or "")
     if isinstance(model, OpenAILike) and is_loopback(address):
         return _server(model.id, address)
-    if isinstance(model, OpenAILike) and type(model)._get_client_params is OpenAIChat._get_client_params:
-        # This class would send OPENAI_API_KEY to its provider if it had no key of its own.
+    if isinstance(model, OpenAILike) and falls_back_on_openais_key(model):
         model.api_key = model.api_key or _key("IPW_API_KEY") or "not-needed"
     return Connection(model, "client", hosted=True)
 

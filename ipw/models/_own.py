@@ -6,38 +6,39 @@ from typing import Any
 
 from agno.models.base import Model
 
-from ipw._settings import RunConfig
 from ipw.errors import UsageError
 from ipw.models._connect import CAPS, DEFAULT_MAX_TOKENS, Connection, api_address, is_loopback, set_sampling
 
 
-def connection_of(model: Model, config: RunConfig) -> Connection:
-    """A copy of the agent's own model. --temperature and --max-tokens override its own values."""
-    address = _address_of(model)
-    named_another = config.model != "local" and model.id not in (config.model, config.model.partition(":")[2])
-    if named_another or (config.base_url and api_address(config.base_url) != (address and api_address(address))):
+def connection_of(
+    model: Model, spec: str, base_url: str | None, temperature: float | None, max_tokens: int | None
+) -> Connection:
+    """A copy of the agent's own model. The run's `temperature` and `max_tokens` override its own values."""
+    address = address_of(model)
+    named_another = spec != "local" and model.id not in (spec, spec.partition(":")[2])
+    if named_another or (base_url and api_address(base_url) != (address and api_address(address))):
         raise UsageError(
             f"This agent has a model of its own, {model.id}. Leave out --model and --base-url, "
             "or build the agent without a model."
         )
     own: Any = copy.copy(model)
     if _is_ollama(own):
-        given = {"temperature": config.temperature, "num_predict": config.max_tokens}
+        given = {"temperature": temperature, "num_predict": max_tokens}
         options = {name: value for name, value in given.items() if value is not None}
         own.options = {"num_predict": DEFAULT_MAX_TOKENS} | (own.options or {}) | options
         temperature, max_tokens = own.options.get("temperature"), own.options["num_predict"]
     else:
         caps = [getattr(own, name) for name in CAPS if hasattr(own, name)]
         # A class of the user's own may have no cap to set.
-        max_tokens = config.max_tokens or next(filter(None, caps), DEFAULT_MAX_TOKENS if caps else None)
-        temperature = getattr(own, "temperature", None) if config.temperature is None else config.temperature
+        max_tokens = max_tokens or next(filter(None, caps), DEFAULT_MAX_TOKENS if caps else None)
+        temperature = getattr(own, "temperature", None) if temperature is None else temperature
         set_sampling(own, temperature, max_tokens)
     local = address and is_loopback(address if "://" in address else f"http://{address}")
     hosted = not address or "api.openai.com" in address
     return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature, hosted=hosted)
 
 
-def _address_of(model: Any) -> str:
+def address_of(model: Any) -> str:
     """The server that the model was given, or nothing for a provider's own."""
     if _is_ollama(model) and not model.api_key:
         return model.host or os.environ.get("OLLAMA_HOST") or "127.0.0.1:11434"

@@ -42,7 +42,7 @@ class Attempt:
         """Ask the agent. Whatever happens is kept, not raised."""
         self.episode.start_unix = now()
         try:
-            self.result = self.episode.carry_out(lambda: agent._solve(self.question.prompt, self.episode))
+            self.result = self.episode.carry_out(lambda: agent.solve(self.question.prompt, self.episode))
         except BaseException as error:
             self.error = error
         self._end_unix = now()

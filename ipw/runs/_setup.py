@@ -5,9 +5,9 @@ import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from ipw._parts import resolve
+from ipw._parts import named_by, resolve
+from ipw._records.calls import AgentFacts
 from ipw._settings import RunConfig
 from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
 from ipw.agents._episode import Solver
@@ -36,7 +36,7 @@ class Setup:
     scorer: Scorer
     connection: Connection
     agent: Solver
-    agent_facts: dict[str, Any]
+    agent_facts: AgentFacts
     prices: Prices
     sampler: Sampler
 
@@ -58,7 +58,9 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     scorer = stack.enter_context(open_scorer(config.scorer or questions.dataset.scorer, config))
     if scorer.name in ("choice", "number"):
         _check_truths(questions, scorer)
-    tools = tools_for(config, questions.dataset.tools if agent_name(config) == "react" else ())
+    wanted = named_by(tools_for, vars(config))
+    wanted.setdefault("tools", questions.dataset.tools if agent_name(config) == "react" else ())
+    tools = tools_for(**wanted)
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
 
@@ -91,7 +93,7 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
         connection = own_connection(config) or connected(config)
         stack.callback(connection.close)
         prices = Prices(connection)
-        agent = stack.enter_context(contextlib.closing(make_agent(config, connection, tools)))
+        agent = stack.enter_context(contextlib.closing(make_agent(connection, tools)))
         agent_facts = _warmed_up(agent, connection)
         sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
         for warning in sampler.facts["warnings"]:
@@ -128,10 +130,10 @@ def connected(config: RunConfig) -> Connection:
     )
 
 
-def _warmed_up(agent: Solver, connection: Connection) -> dict[str, Any]:
+def _warmed_up(agent: Solver, connection: Connection) -> AgentFacts:
     """The first call loads the model, and shows a dead server or a wrong key or name."""
     try:
-        return agent._warm_up()
+        return agent.warm_up()
     except ModelError as error:
         raise_if_fatal(error, connection)
         # It may be this one prompt; if not, each query will get its error row.

@@ -1,5 +1,9 @@
 """Answer extraction and scorers. None keeps state, and a judge is passed in as a callable."""
 
+from ipw.scoring._case import Case, Verdict
+
+__all__ = ["Case", "Verdict"]
+
 # name -> a function from a `Case` to a `Verdict`
 _BUILT_IN = {
     "auto": "ipw.scoring._auto:score",

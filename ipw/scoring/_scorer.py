@@ -38,7 +38,7 @@ class Scorer:
 
 
 def find_scorer(given: Any, judge: Callable[[str], str] | None = None) -> Scorer:
-    """A built-in by name, or the user's `function(answer, expected)`, itself or as module:function.
+    """A built-in by name, or the user's function, itself or by its name.
 
     `judge` sends a prompt to the judge's model and returns its reply.
     """
@@ -55,22 +55,53 @@ def find_scorer(given: Any, judge: Callable[[str], str] | None = None) -> Scorer
 
 
 def _users(name: str, function: Any) -> Scorer:
-    try:
-        inspect.signature(function).bind("answer", "expected")
-    except TypeError:
-        raise UsageError(f"The scorer {name} is no function(answer, expected). Give one that returns a bool.") from None
-    except ValueError:
-        pass  # Some functions written in C have no signature.
+    takes_a_case = _takes_a_case(name, function)
 
     def rule(case: Case) -> Verdict:
         answer = final_answer(case.reply)
-        result = function(answer, case.expected)
-        # A pair such as (False, "why"), or a grade of 2 out of 5, would count as true.
-        is_number = isinstance(result, numbers.Real)
-        if isinstance(result, Sized | Awaitable) or (is_number and not 0 <= result <= 1):
-            raise ValueError(f"{name} returned {result!r:.60}, not a bool or a number from 0 to 1")
-        if is_number and not isinstance(result, numbers.Integral):
-            return Verdict(answer or None, bool(result == 1), score=float(result))
-        return Verdict(answer or None, bool(result))
+        result = function(case) if takes_a_case else function(answer, case.expected)
+        if not isinstance(result, Verdict):
+            return Verdict(answer or None, *_graded(name, result))
+        if result.correct is None:
+            raise ValueError(result.error or f"{name} gave no verdict")
+        if result.correct not in (True, False):
+            raise ValueError(f"{name} gave a Verdict whose correct is {result.correct!r:.60}, not a bool")
+        taken = (answer if result.correct else None) if result.answer is None else str(result.answer)
+        score = None if result.score is None else _graded(name, float(result.score))[2]
+        return Verdict(taken, bool(result.correct), score=score)
 
     return Scorer(name, rule)
+
+
+def _takes_a_case(name: str, function: Any) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        return False  # Some functions written in C have no signature.
+    except TypeError:
+        signature = inspect.Signature()
+    one, two = (_can_take(signature, count) for count in (1, 2))
+    if not (one or two):
+        raise UsageError(f"The scorer {name} is no function(answer, expected), nor a function(case). Give one.")
+    # Such as `score(case, strict=False)`.
+    first = next(iter(signature.parameters.values()))
+    return one and (not two or first.name == "case" or first.annotation in (Case, "Case"))
+
+
+def _can_take(signature: inspect.Signature, count: int) -> bool:
+    try:
+        signature.bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def _graded(name: str, result: Any) -> tuple[bool, None, float | None]:
+    """A `Verdict`'s `correct`, `error` and `score`."""
+    # A pair such as (False, "why"), or a grade of 2 out of 5, would count as true.
+    is_number = isinstance(result, numbers.Real)
+    if isinstance(result, Sized | Awaitable) or (is_number and not 0 <= result <= 1):
+        raise ValueError(f"{name} returned {result!r:.60}, not a bool or a number from 0 to 1")
+    if is_number and not isinstance(result, numbers.Integral):
+        return bool(result == 1), None, float(result)
+    return bool(result), None, None

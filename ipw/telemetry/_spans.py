@@ -2,19 +2,24 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from typing import Any
+from time import perf_counter
+from typing import Any, cast
 
+from ipw._records.calls import Tokens, Usage
+from ipw.errors import QueryTimeoutError
+from ipw.telemetry._clock import ANCHOR_SECONDS
 from ipw.telemetry.events import Event, EventRecorder
 
-_EVENT_OF_KIND = {"lm": "lm_inference", "tool": "tool_call"}
-_KIND_OF_EVENT = {event: kind for kind, event in _EVENT_OF_KIND.items()}
+_KIND_OF_EVENT = {"lm_inference": "lm", "tool_call": "tool", "span": "span"}
+_STARTS, _ENDS = ({kind: f"{event}_{edge}" for event, kind in _KIND_OF_EVENT.items()} for edge in ("start", "end"))
 TOKEN_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 
 _ids = itertools.count(1)
-_enclosing: ContextVar[int | None] = ContextVar("enclosing_span", default=None)
+_enclosing: ContextVar[int] = ContextVar("enclosing_span")
+_OUTERMOST = Token.MISSING
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,39 +37,64 @@ class Span:
         return str(next((self.metadata[k] for k in ("tool", "model", "name") if k in self.metadata), self.kind))
 
 
-class OpenSpan:
-    """A context manager that records a start event, and one end event however the block ends."""
+class Cancels(dict[object, Callable[[], object]]):
+    """What to call when a query is stopped, and whether it has been."""
 
-    def __init__(self, recorder: EventRecorder, kind: str, metadata: dict[str, Any]) -> None:
-        self.id = next(_ids)
-        self.results: dict[str, Any] = {}
+    __slots__ = ("are_due",)
+
+    def __init__(self) -> None:
+        self.are_due = False
+
+
+_NEVER = Cancels()
+
+
+class OpenSpan:
+    """A context manager that records a start event, and one end event however the block ends.
+
+    It also ends when the `cancels` of its query are called. Its own time is charged to the work inside it, so it
+    calls no function that it can do without.
+    """
+
+    __slots__ = ("_cancels", "_events", "_kind", "_metadata", "_start", "_token", "id", "results", "seconds")
+
+    def __init__(self, recorder: EventRecorder, kind: str, metadata: dict[str, Any], cancels: Cancels = _NEVER) -> None:
+        self.id = metadata["span_id"] = next(_ids)
+        self.results: Usage = {}
         self.seconds = 0.0
-        self._recorder = recorder
-        self._event = _EVENT_OF_KIND.get(kind, kind)
+        self._events = recorder._events
+        self._kind = kind
         self._metadata = metadata
-        metadata["span_id"] = self.id
-        self._unended: list[float] = []
+        self._cancels = cancels
 
     def __enter__(self) -> "OpenSpan":
-        if (parent := _enclosing.get()) is not None:
-            self._metadata["parent_id"] = parent
-        self._token = _enclosing.set(self.id)
-        self._unended.append(self._recorder._add(f"{self._event}_start", self._metadata))
+        if self._cancels.are_due:
+            raise QueryTimeoutError("The query was stopped.")
+        self._token = token = _enclosing.set(self.id)
+        if token.old_value is not _OUTERMOST:
+            self._metadata["parent_id"] = token.old_value
+        self._start = start = ANCHOR_SECONDS + perf_counter()
+        self._events.append((_STARTS[self._kind], start, self._metadata))
+        self._cancels[self.id] = self
+        if self._cancels.are_due:  # since the first look
+            self()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.end(None if error is None else str(error) or type(error).__name__)
         _enclosing.reset(self._token)
 
+    def __call__(self) -> None:
+        """End with the query."""
+        self.end("stopped")
+
     def end(self, error: str | None = None) -> None:
         """Record the end event. Of two threads that try, the first succeeds."""
-        try:
-            start = self._unended.pop()
-        except IndexError:
-            return
-        outcome = self.results if error is None else {**self.results, "error": error}
-        end = self._recorder._add(f"{self._event}_end", self._metadata | outcome)
-        self.seconds = end - start
+        end = ANCHOR_SECONDS + perf_counter()
+        if self._cancels.pop(self.id, None) is not None:
+            metadata = {**self._metadata, **self.results} if self.results else self._metadata
+            self._events.append((_ENDS[self._kind], end, metadata if error is None else {**metadata, "error": error}))
+            self.seconds = end - self._start
 
 
 def pair_events(events: Iterable[Event]) -> list[Span]:
@@ -83,11 +113,11 @@ def pair_events(events: Iterable[Event]) -> list[Span]:
     return sorted(spans, key=lambda span: span.start_unix)
 
 
-def total_tokens(calls: Iterable[dict[str, Any]]) -> dict[str, int | None]:
+def total_tokens(calls: Iterable[Mapping[str, Any]]) -> Tokens:
     """Each token count, summed over the model calls that got a reply; None if any reply lacked it."""
     replies = [call for call in calls if "error" not in call or call.get("input_tokens") is not None]
     totals: dict[str, int | None] = {}
     for name in TOKEN_COUNTS:
         counts = [reply.get(name) for reply in replies]
         totals[name] = sum(filter(None, counts)) if counts and None not in counts else None
-    return totals
+    return cast(Tokens, totals)

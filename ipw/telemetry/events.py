@@ -1,8 +1,8 @@
 """Timestamped events around model calls and tool calls."""
 
-import threading
 from dataclasses import dataclass
 from enum import StrEnum
+from operator import itemgetter
 from typing import Any
 
 from ipw.telemetry._clock import now
@@ -35,25 +35,18 @@ class EventRecorder:
     """A thread-safe list of events, in the order of their timestamps."""
 
     def __init__(self) -> None:
-        # Plain tuples, so that a span costs the work inside it as little as possible.
+        # Plain tuples, and no lock, so that a span costs the work inside it as little as possible.
         self._events: list[tuple[str, float, dict[str, Any]]] = []
-        self._lock = threading.Lock()
 
     def record(self, event_type: str, **metadata: Any) -> Event:
         """Add an event, stamped now."""
-        return Event(str(event_type), self._add(str(event_type), metadata), metadata)
-
-    def _add(self, event_type: str, metadata: dict[str, Any]) -> float:
-        with self._lock:
-            self._events.append((event_type, timestamp := now(), metadata))
-        return timestamp
+        self._events.append(event := (str(event_type), now(), metadata))
+        return Event(*event)
 
     def get_events(self) -> list[Event]:
         """A copy of the events so far."""
-        with self._lock:
-            return [Event(*event) for event in self._events]
+        return [Event(kind, unix, dict(metadata)) for kind, unix, metadata in sorted(self._events, key=itemgetter(1))]
 
     def clear(self) -> None:
         """Forget the events so far."""
-        with self._lock:
-            self._events.clear()
+        self._events.clear()

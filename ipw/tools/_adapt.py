@@ -9,15 +9,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pydantic
-from agno.tools import Function, FunctionCall, Toolkit
-from agno.tools.function import ToolResult
 
 from ipw._names import suggestion
 from ipw._parts import resolve
 from ipw.errors import IpwError, UsageError
+from ipw.tools._agno_tools import from_agno, is_for_agno
 from ipw.tools._async import finished
 from ipw.tools._functions import from_callable
-from ipw.tools._tool import Tool, ToolError, keys_in
+from ipw.tools._tool import Tool, keys_in
 
 
 def as_tools(given: Any) -> list[Tool]:
@@ -30,10 +29,8 @@ def as_tools(given: Any) -> list[Tool]:
         return _from_settings(given)
     if inspect.isclass(given):
         return _build(given.__name__, given, {})
-    if isinstance(given, Toolkit):
-        return _from_toolkit(given)
-    if isinstance(given, Function):
-        return [from_agno(given)]
+    if is_for_agno(given):
+        return from_agno(given)
     if callable(getattr(given, "execute", None)):
         return [_from_object(given)]
     if callable(given):
@@ -46,21 +43,6 @@ def as_tools(given: Any) -> list[Tool]:
     )
 
 
-def from_agno(function: Function) -> Tool:
-    """A tool from an Agno function, with its own hooks still in place."""
-    prepared = function.model_copy()
-    prepared.process_entrypoint()
-
-    def execute(arguments: dict[str, Any]) -> Any:
-        outcome = FunctionCall(function=prepared, arguments=arguments).execute()
-        if outcome.status != "success":
-            raise ToolError(outcome.error)
-        result = finished(outcome.result)
-        return result.content if isinstance(result, ToolResult) else result
-
-    return Tool(prepared.name, prepared.description or "", prepared.parameters, execute)
-
-
 def _from_several(several: Iterable[Any]) -> list[Tool]:
     tools: list[Tool] = []
     with contextlib.ExitStack() as opened:
@@ -71,16 +53,6 @@ def _from_several(several: Iterable[Any]) -> list[Tool]:
                     opened.callback(tool.close)
         opened.pop_all()
     return tools
-
-
-def _from_toolkit(toolkit: Toolkit) -> list[Tool]:
-    functions = toolkit.async_functions | toolkit.functions
-    if not functions:
-        raise UsageError(
-            f"The toolkit {toolkit.name!r} has no tools. For an MCP server, give "
-            "{'class': 'mcp', 'params': {'command': ...}} instead."
-        )
-    return [from_agno(function) for function in functions.values()]
 
 
 def _from_settings(entry: Mapping[str, Any]) -> list[Tool]:
@@ -125,6 +97,8 @@ def _build(name: str, target: Any, params: dict[str, Any]) -> list[Tool]:
 
 def _from_object(given: Any) -> Tool:
     derived = from_callable(given.execute)
+    by_signature = derived.execute
+    assert by_signature
     name = _attribute(given, "name") or type(given).__name__
     schema = _json_schema(name, _attribute(given, "schema"))
 
@@ -133,7 +107,7 @@ def _from_object(given: Any) -> Tool:
         sole = derived.sole_parameter
         if sole and sole not in schema.get("properties", {sole}):
             if derived.schema["properties"][sole].get("type") != "string":
-                return derived.execute({sole: arguments})
+                return by_signature({sole: arguments})
             text, *others = arguments.values() or [""]
             return given.execute(text if isinstance(text, str) and not others else json.dumps(arguments))
         return given.execute(**arguments)
@@ -143,7 +117,7 @@ def _from_object(given: Any) -> Tool:
         name=name,
         description=_attribute(given, "description") or derived.description or inspect.getdoc(given) or "",
         schema=schema or derived.schema,
-        execute=execute if schema else derived.execute,
+        execute=execute if schema else by_signature,
         examples=getattr(given, "examples", ()) if is_built_in else (),
         settings=getattr(given, "settings", {}) if is_built_in else {},
     )

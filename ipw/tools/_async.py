@@ -1,13 +1,17 @@
 """Finish async work from the synchronous agent loop."""
 
 import asyncio
+import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from ipw.tools._context import current_query
 
+_Result = TypeVar("_Result")
+_MOST_THREADS = 4096
 _loops: list[asyncio.AbstractEventLoop] = []
 _starting = threading.Lock()
 
@@ -17,6 +21,8 @@ def background_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if not _loops:
             _loops.append(asyncio.new_event_loop())
+            # Agno runs plain tools there, and the default few threads would cap --concurrency.
+            _loops[0].set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
             threading.Thread(target=_loops[0].run_forever, name="ipw-async-tools", daemon=True).start()
     return _loops[0]
 
@@ -32,8 +38,31 @@ def wait_for(work: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None
 
     query = current_query()
     future = asyncio.run_coroutine_threadsafe(guarded(), loop or query.loop or background_loop())
-    with query.cancelling(future.cancel):
-        return future.result()
+    try:
+        with query.cancelling(future.cancel):
+            return future.result()
+    finally:
+        future.cancel()
+
+
+def started(work: Callable[[], _Result], name: str) -> Future[_Result]:
+    """Do `work` in a thread of its own, which sees this one's context and does not keep the process alive."""
+    future: Future[_Result] = Future()
+    future.set_running_or_notify_cancel()
+
+    def attempt() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[attempt], name=name, daemon=True).start()
+    return future
+
+
+async def in_a_thread(work: Callable[[], _Result]) -> _Result:
+    """As `asyncio.to_thread`, but outside the loop's pool, whose few threads `work` may itself be waiting for."""
+    return await asyncio.wrap_future(started(work, "ipw-call"))
 
 
 def finished(result: Any) -> Any:

@@ -1,14 +1,11 @@
 """The tools that a run's settings choose."""
 
-import dataclasses
-import inspect
 import pkgutil
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ipw._settings import RunConfig
-from ipw._settings.tools import ToolSettings
+from ipw._parts import named_by
 from ipw.tools import _BUILT_IN
 from ipw.tools._adapt import as_tools
 from ipw.tools._tool import Tool
@@ -18,22 +15,32 @@ _MAX_WORKERS = 4
 _PAGE_NOTE_CHARS = 100
 
 
-def tools_for(settings: RunConfig, defaults: tuple[str, ...]) -> list[Tool]:
-    """The tools named in `settings`, else `defaults`. The caller closes them."""
-    chosen = defaults if settings.tools is None else settings.tools
-    return as_tools([_configured(given, settings) for given in chosen if given != "none"])
+def tools_for(
+    tools: Sequence[object] = (),
+    *,
+    concurrency: int,
+    dataset: str,
+    page_chars: int,
+    max_tool_chars: int,
+    web_cache: str | None,
+    searxng_url: str | None,
+    allow_private_addresses: bool,
+) -> list[Tool]:
+    """`tools`, which the caller closes. The keywords are the run's settings, and the defaults of the built-in tools."""
+    offered = {
+        "page_chars": min(page_chars, max(max_tool_chars - _PAGE_NOTE_CHARS, 1)),
+        "workers": min(concurrency, _MAX_WORKERS),
+        "refuse": re.findall("^hf:([^/]+/[^/]+)", dataset),
+        "web_cache": web_cache,
+        "searxng_url": searxng_url,
+        "allow_private_addresses": allow_private_addresses,
+    }
+    return as_tools([_configured(given, offered) for given in tools if given != "none"])
 
 
-def _configured(given: Any, settings: RunConfig) -> Any:
-    """A built-in tool with the run's settings as the defaults of the params that it has."""
+def _configured(given: Any, offered: Mapping[str, object]) -> object:
     entry = {"class": given} if isinstance(given, str) else given
     target = isinstance(entry, Mapping) and _BUILT_IN.get(str(entry.get("class")))
     if not target or not isinstance(own := entry.get("params") or {}, dict):
         return given
-    offered = {field.name: getattr(settings, field.name) for field in dataclasses.fields(ToolSettings)} | {
-        "workers": min(settings.concurrency, _MAX_WORKERS),
-        "page_chars": min(settings.page_chars, max(settings.max_tool_chars - _PAGE_NOTE_CHARS, 1)),
-        "refuse": re.findall("^hf:([^/]+/[^/]+)", str(settings.dataset)),
-    }
-    taken = inspect.signature(pkgutil.resolve_name(target)).parameters
-    return {**entry, "params": {name: value for name, value in offered.items() if name in taken} | own}
+    return {**entry, "params": named_by(pkgutil.resolve_name(target), offered) | own}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ipw.telemetry._clock import now
+from ipw.telemetry._spans import Cancels
 
 
 class ToolError(Exception):
@@ -33,7 +34,7 @@ class QueryContext:
     documents: dict[str, str] = field(default_factory=dict)
     start_unix: float = field(default_factory=now)
     stopped: threading.Event = field(default_factory=threading.Event)
-    _cancels: list[Callable[[], object]] = field(default_factory=list)
+    cancels: Cancels = field(default_factory=Cancels)
 
     def seconds_left(self) -> float | None:
         """Time until the deadline, or None without one."""
@@ -44,18 +45,19 @@ class QueryContext:
     @contextlib.contextmanager
     def cancelling(self, cancel: Callable[[], object]) -> Iterator[None]:
         """Call `cancel`, from another thread, if the query is stopped during the block."""
-        self._cancels.append(cancel)
+        self.cancels[token := object()] = cancel
         try:
-            if self.stopped.is_set():
+            if self.cancels.are_due:
                 cancel()
             yield
         finally:
-            self._cancels.remove(cancel)
+            del self.cancels[token]
 
     def stop(self) -> None:
         """End the query now, and with it all work that can be cancelled."""
         self.stopped.set()
-        for cancel in list(self._cancels):
+        self.cancels.are_due = True
+        for cancel in list(self.cancels.values()):
             cancel()
 
 

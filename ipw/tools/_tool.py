@@ -11,12 +11,12 @@ import jsonschema
 import pydantic_core
 import referencing
 
-from ipw._secrets import is_secret, scrub
+from ipw._secrets import is_secret
 from ipw.errors import UsageError
 from ipw.tools._async import finished
 from ipw.tools._context import ToolError
 
-__all__ = ["Example", "Tool", "ToolError", "keys_in"]
+__all__ = ["Example", "Tool", "ToolError", "as_text", "keys_in", "safe_name"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,16 +36,18 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
-    execute: Callable[[dict[str, Any]], Any]
+    # None for a tool that was written for Agno.
+    execute: Callable[[dict[str, Any]], Any] | None
     examples: tuple[Example, ...] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     close: Callable[[], object] | None = None
     # The keys that it was given, which neither the model nor the trace may see.
     keys: tuple[str, ...] = field(default=(), repr=False)
+    # Such a tool's `Function`, or its `Toolkit`.
+    native: Any = None
 
     def __post_init__(self) -> None:
-        # Providers refuse a whole request over a space or a dot in a name.
-        object.__setattr__(self, "name", re.sub(r"[^\w-]+", "_", self.name.strip("<>")))
+        object.__setattr__(self, "name", safe_name(self.name))
         try:
             self._validator.check_schema(self.schema)
         except jsonschema.SchemaError as error:
@@ -58,9 +60,8 @@ class Tool:
 
     @functools.cached_property
     def definition(self) -> str:
-        """The tool as a Chat Completions request lists it, in JSON."""
-        function = {"name": self.name, "description": self.description, "parameters": self.schema}
-        return json.dumps({"type": "function", "function": function})
+        """The tool's `function` in a Chat Completions request, in JSON."""
+        return json.dumps({"name": self.name, "description": self.description, "parameters": self.schema})
 
     @property
     def sole_parameter(self) -> str | None:
@@ -68,17 +69,18 @@ class Tool:
         names = self.schema.get("required") or list(self.schema.get("properties", ()))
         return names[0] if len(names) == 1 else None
 
-    def call(self, arguments: dict[str, Any]) -> str:
-        """Check the arguments, run the tool to its end, and give its result as text."""
+    def call(self, arguments: dict[str, Any]) -> Any:
+        """Check the arguments, and run the tool to its end."""
+        assert self.execute
         if problem := jsonschema.exceptions.best_match(self._validator.iter_errors(arguments)):
             place = ".".join(map(str, problem.absolute_path))
             raise ToolError(f"bad arguments for {self.name}: {place + ': ' if place else ''}{problem.message}")
-        try:
-            return scrub(_as_text(finished(self.execute(arguments))), list(self.keys))
-        except Exception as error:
-            if (message := scrub(str(error), list(self.keys))) != str(error):
-                raise ToolError(f"{type(error).__name__}: {message}") from None
-            raise
+        return finished(self.execute(arguments))
+
+
+def safe_name(name: str) -> str:
+    """Providers refuse a whole request over a space or a dot in a tool's name."""
+    return re.sub(r"[^\w-]+", "_", name.strip("<>"))
 
 
 def keys_in(params: Mapping[str, Any]) -> tuple[str, ...]:
@@ -86,7 +88,8 @@ def keys_in(params: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(value for name, value in params.items() if isinstance(value, str) and is_secret(name))
 
 
-def _as_text(result: Any) -> str:
+def as_text(result: Any) -> str:
+    """A result for the model: text as it is, and anything else as JSON."""
     if not isinstance(result, str):
         result = pydantic_core.to_jsonable_python(result, fallback=str, bytes_mode="base64")
     return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

@@ -7,7 +7,7 @@ from agno.agent import Agent
 from agno.models.openai.like import OpenAILike
 from agno.run.base import RunStatus
 
-from ipw.agents._agno import new_agent
+from ipw.agents._driver import quiet
 from ipw.agents.react import React
 from ipw.errors import ModelError
 from tests.support.server import call, calls, fail, observations, question_of, say
@@ -81,7 +81,7 @@ def test_the_environment_cannot_switch_reporting_on(model, monkeypatch):
     from agno.agent._init import set_telemetry
 
     monkeypatch.setenv("AGNO_TELEMETRY", "true")
-    plain, ours = Agent(model=model, telemetry=False), new_agent(model, [], {})
+    plain, ours = Agent(model=model, telemetry=False), quiet(Agent)(model=model)
     for agent in (plain, ours):
         set_telemetry(agent)
     assert (plain.telemetry, ours.telemetry) == (True, False)

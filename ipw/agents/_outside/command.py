@@ -1,14 +1,12 @@
 """Any program as the agent: the question on its standard input, the reply on its standard output."""
 
-from typing import Any
-
+from ipw._records.calls import AgentFacts
 from ipw._secrets import environment_keys, scrub
-from ipw._settings import RunConfig
 from ipw.agents._episode import Episode
-from ipw.agents._outside.borrowed import warm_up
 from ipw.agents._outside.command_line import Command, environment_for
 from ipw.agents._outside.programs import Programs
 from ipw.agents._outside.visit import Visit
+from ipw.agents._react_solver import warm_up
 from ipw.agents._result import AgentRunResult
 from ipw.models._connect import Connection
 
@@ -18,15 +16,16 @@ _SHOWN_ERROR_CHARACTERS = 2000
 class CommandAgent:
     """Starts the program once for each query, with a key to the proxy that is that query's alone."""
 
-    def __init__(self, command: Command, config: RunConfig, connection: Connection) -> None:
+    def __init__(self, command: Command, connection: Connection, max_retries: int) -> None:
         from ipw.agents._outside.proxy import Proxy
 
-        self._command, self._config, self._connection = command, config, connection
+        self._command, self._connection, self._max_retries = command, connection, max_retries
         self._proxy = Proxy(connection)
         self._environment = environment_for(command, self._proxy.url, self._proxy.real_key)
         self._programs = Programs()
 
-    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+    def solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+        """Answer one question."""
         visit = Visit(episode)
         with self._proxy.admitting(visit) as key:
             own = {"OPENAI_API_KEY": key} | ({"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {})
@@ -39,8 +38,9 @@ class CommandAgent:
             raise visit.failed(f"The program {how}: {errors or '(nothing on standard error)'}")
         return visit.answered(scrub(ended.output, keys))
 
-    def _warm_up(self) -> dict[str, Any]:
-        warm_up(self._connection.model, self._config)
+    def warm_up(self) -> AgentFacts:
+        """One call to the model, past the agent."""
+        warm_up(self._connection.model, self._max_retries)
         return {"kind": "command", "arguments": self._command.arguments}
 
     def close(self) -> None:

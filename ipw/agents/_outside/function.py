@@ -10,11 +10,11 @@ from typing import Any
 from agno.models.base import Model
 
 from ipw._names import name_of
+from ipw._records.calls import AgentFacts
 from ipw._secrets import environment_keys, scrub
-from ipw._settings import RunConfig
 from ipw.agents._episode import Episode
-from ipw.agents._outside.borrowed import warm_up
 from ipw.agents._outside.visit import Visit
+from ipw.agents._react_solver import warm_up
 from ipw.agents._result import AgentRunResult
 from ipw.errors import UsageError
 from ipw.models._connect import Connection, connect, is_embedded
@@ -54,14 +54,16 @@ def takes_model(function: Any) -> bool:
     return keywords_of(function) >= _MODEL_KEYWORDS
 
 
-def unseen_connection(config: RunConfig) -> Connection:
+def unseen_connection(
+    model: str, base_url: str | None, temperature: float | None, max_tokens: int | None, *, scope_is_known: bool
+) -> Connection:
     """The model of a function that calls it by itself. The run can record only what the settings say of it."""
-    embedded = is_embedded(config.model, config.base_url)
-    if config.temperature is not None or config.max_tokens or (embedded and config.model != "local"):
+    embedded = is_embedded(model, base_url)
+    if temperature is not None or max_tokens or (embedded and model != "local"):
         raise UsageError(f"ipw cannot set this agent's model, temperature or token cap. For that, {_TAKE_THEM}.")
     if not embedded:
-        return dataclasses.replace(connect(config.model, base_url=config.base_url), max_tokens=None)
-    if config.energy_scope is None and not config.meter:
+        return dataclasses.replace(connect(model, base_url=base_url), max_tokens=None)
+    if not scope_is_known:
         _log.warning("ipw cannot tell where this agent's model runs. If on this machine, add --energy-scope full.")
     unknown = type("Unknown", (Model,), dict.fromkeys(Model.__abstractmethods__))
     return Connection(unknown(id="unknown"), "client")
@@ -70,8 +72,8 @@ def unseen_connection(config: RunConfig) -> Connection:
 class FunctionAgent:
     """Calls the function in the query's thread; an async one runs on an event loop that all queries share."""
 
-    def __init__(self, function: Callable[..., Any], config: RunConfig, connection: Connection) -> None:
-        self._function, self._config, self._connection = function, config, connection
+    def __init__(self, function: Callable[..., Any], connection: Connection, max_retries: int) -> None:
+        self._function, self._connection, self._max_retries = function, connection, max_retries
         self._keywords = keywords_of(function)
         self._proxy = None
         if takes_model(function):
@@ -81,7 +83,8 @@ class FunctionAgent:
         else:
             _log.info("This agent's model calls and tokens are not recorded. To record them, %s.", _TAKE_THEM)
 
-    def _solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+    def solve(self, prompt: str, episode: Episode) -> AgentRunResult:
+        """Answer one question."""
         visit, proxy = Visit(episode), self._proxy
         try:
             with proxy.admitting(visit) if proxy else contextlib.nullcontext("") as key:
@@ -94,9 +97,10 @@ class FunctionAgent:
             raise visit.failed("The agent returned None. Return its reply as text.")
         return visit.answered(scrub(str(reply), environment_keys()))
 
-    def _warm_up(self) -> dict[str, Any]:
+    def warm_up(self) -> AgentFacts:
+        """One call to the model, past the agent."""
         if self._proxy:
-            warm_up(self._connection.model, self._config)
+            warm_up(self._connection.model, self._max_retries)
         return {"kind": "function", "model_calls_recorded": bool(self._proxy)}
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ipw._records.calls import Usage
 from ipw.agents._reply import ToolCall, joined_calls, tool_calls, usage_of
 from ipw.models._connect import CAPS, Connection
 from ipw.models._server import asking_for_timings
@@ -47,7 +48,7 @@ class Reading:
     """One reply, read whole or as a stream. Whatever has an unexpected shape is passed over."""
 
     def __init__(self, asked: dict[str, Any], sent: dict[str, Any]) -> None:
-        self.results: dict[str, Any] = {}
+        self.results: Usage = {}
         self.text = ""
         self.error: str | None = None
         # The stream's last event has come.

@@ -1,23 +1,45 @@
 """ipw list"""
 
-import importlib
+import contextlib
 import inspect
-import pkgutil
+import logging
+import sys
 
-_KINDS = {
-    "Agents (--agent)": "ipw.agents",
-    "Datasets (--dataset)": "ipw.datasets",
-    "Tools (--tool)": "ipw.tools",
-    "Scorers (--scorer)": "ipw.scoring",
-    "Sensors (--sensors)": "ipw.telemetry.sensors",
+from ipw._parts import PACKAGES, every
+from ipw._text import inert
+from ipw.errors import UsageError
+
+_TITLES = {
+    "agent": "Agents (--agent)",
+    "dataset": "Datasets (--dataset)",
+    "tool": "Tools (--tool)",
+    "scorer": "Scorers (--scorer)",
+    "sensor": "Sensors (--sensors)",
 }
 
 
 def command() -> None:
-    """Show the built-in agents, datasets, tools, scorers and sensors."""
-    for title, package in _KINDS.items():
-        print(title)
-        for name, target in importlib.import_module(package)._BUILT_IN.items():
-            built_in = pkgutil.resolve_name(target)
-            about = getattr(built_in, "about", None) or (inspect.getdoc(built_in) or "").partition("\n")[0]
-            print(f"  {name:<18}{about}")
+    """Show the agents, datasets, tools, scorers and sensors, and the package that each is from."""
+    for kind in PACKAGES:
+        print(_TITLES[kind])
+        for part in (parts := every(kind)):
+            try:
+                with contextlib.redirect_stdout(sys.stderr):
+                    about = _about(part.load())
+            except UsageError as error:
+                logging.getLogger("ipw").warning("Note: %s", error)
+                continue
+            if sum(other.name == part.name for other in parts) > 1 and part.package:
+                about = f"Its name is taken; write {part.target}. {about}"
+            width = max(len(other.package or "ipw") for other in parts)
+            print(inert(f"  {part.name:<17} {part.package or 'ipw':<{width}}  {about}").rstrip())
+
+
+def _about(part: object) -> str:
+    """Its own first line. An instance's docstring would be that of its class."""
+    own = getattr(part, "about", None) or getattr(part, "description", None)
+    return (
+        str(((inspect.isroutine(part) or inspect.isclass(part)) and part.__doc__) or own or "")
+        .strip()
+        .partition("\n")[0]
+    )

@@ -11,7 +11,7 @@ from ipw._settings import RunConfig
 from ipw.agents._call import without_retries
 from ipw.agents._completion import complete
 from ipw.agents._failure import model_error
-from ipw.agents.react import WARM_UP
+from ipw.agents._react_solver import WARM_UP
 from ipw.errors import ModelError, UsageError
 from ipw.models._connect import Connection
 from ipw.runs._provenance import machine_facts
