@@ -36,10 +36,7 @@ def command() -> None:
 
 
 def _about(part: object) -> str:
-    """Its own first line. An instance's docstring would be that of its class."""
-    own = getattr(part, "about", None) or getattr(part, "description", None)
-    return (
-        str(((inspect.isroutine(part) or inspect.isclass(part)) and part.__doc__) or own or "")
-        .strip()
-        .partition("\n")[0]
-    )
+    """The first line that it has of itself. An instance's docstring would be that of its class."""
+    docstring = part.__doc__ if inspect.isroutine(part) or inspect.isclass(part) else None
+    about = docstring or getattr(part, "about", None) or getattr(part, "description", None) or ""
+    return str(about).strip().partition("\n")[0]
