@@ -1,5 +1,6 @@
 """A warning, as data before it is a sentence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -10,6 +11,13 @@ class WarningRecord(TypedDict):
     code: str
     cause: str
     remedy: str
+
+
+class Warned(TypedDict):
+    """The same warnings twice, in the same order: as sentences for people, and as records for programs."""
+
+    warnings: list[str]
+    warning_records: list[WarningRecord]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,3 +34,18 @@ class Note:
     def record(self) -> WarningRecord:
         """For JSON."""
         return {"code": self.code, "cause": self.cause, "remedy": self.remedy}
+
+
+def warned(notes: Iterable[Note]) -> Warned:
+    """Each note once, for JSON."""
+    distinct = dict.fromkeys(notes)
+    return {"warnings": [str(note) for note in distinct], "warning_records": [note.record() for note in distinct]}
+
+
+def sensor_notes(sentences: Iterable[str], records: Iterable[WarningRecord]) -> list[Note]:
+    """The sensors' warnings. Older folders and remote meters have sentences alone, the first of which is the cause."""
+    notes = [Note(**record) for record in records]
+    recorded = {str(note) for note in notes}
+    for first, stop, rest in (sentence.partition(". ") for sentence in sentences if sentence not in recorded):
+        notes.append(Note("sensor_warning", f"{first}{stop}".strip(), rest or "See ipw doctor."))
+    return notes

@@ -1,10 +1,9 @@
 """Where a run's joules and seconds went."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from ipw._records.summary import Breakdowns, Group, Part, PassSpread
 from ipw.analysis._intervals import critical, slow_error
 from ipw.analysis._metrics import accuracy, costs, percentile
 from ipw.analysis._rows import Rows, numbers
@@ -33,19 +32,20 @@ def outcomes(queries: pd.DataFrame) -> np.ndarray:
     return np.select(list(tests.values()), list(tests), "unscored")
 
 
-def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> dict[str, Any]:
+def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> Breakdowns:
     """By outcome, category, tool and pass; and latency."""
     rows, outcome = Rows.of(queries), outcomes(queries)
     total = rows.joules.sum() or np.nan
 
-    def part(chosen: np.ndarray) -> dict[str, Any]:
+    def part(chosen: np.ndarray) -> Part:
         joules = rows.joules[chosen].sum()
         return {"queries": chosen.sum(), "joules": joules, "share": joules / total}
 
-    def group(chosen: np.ndarray) -> dict[str, Any]:
+    def group(chosen: np.ndarray) -> Group:
         own = rows.where(chosen)
         per_query, per_correct = costs(own, "joules", scope)
-        return part(chosen) | {
+        return {
+            **part(chosen),
             "accuracy": accuracy(own),
             "joules_per_query": per_query,
             "joules_per_correct": per_correct,
@@ -53,19 +53,29 @@ def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> dict[s
 
     tools = spans[spans.kind == "tool"]
     seconds, joules, failed = numbers(tools, "seconds"), numbers(tools, "joules"), tools.error.notna().to_numpy()
-    passes = [{"repeat": int(repeat)} | group(rows.repeat == repeat) for repeat in np.unique(rows.repeat)]
     return {
-        "by_outcome": [{"outcome": name} | part(outcome == name) for name in OUTCOMES if name in outcome],
-        "by_category": [{"category": name} | group(chosen) for name, chosen in _groups(queries.category).items()],
+        "by_outcome": [{"outcome": name, **part(outcome == name)} for name in OUTCOMES if name in outcome],
+        "by_category": [{"category": name, **group(chosen)} for name, chosen in _groups(queries.category).items()],
         "by_tool": [
-            {"tool": name, "calls": own.sum(), "errors": failed[own].sum(), "seconds": seconds[own].sum()}
-            | {"joules": joules[own].sum(), "share": joules[own].sum() / total}
+            {
+                "tool": name,
+                "calls": own.sum(),
+                "errors": failed[own].sum(),
+                "seconds": seconds[own].sum(),
+                "joules": joules[own].sum(),
+                "share": joules[own].sum() / total,
+            }
             for name, own in _groups(tools.name).items()
         ],
-        "by_pass": passes,
+        "by_pass": [{"repeat": int(repeat), **group(rows.repeat == repeat)} for repeat in np.unique(rows.repeat)],
         "pass_spread": _spread(rows, scope),
         "drift_over_run": None if scope == "client" else change_over_time(queries),
-        "latency_seconds": {f"p{share}": percentile(rows, share / 100) for share in (50, 90, 95, 99)},
+        "latency_seconds": {
+            "p50": percentile(rows, 0.5),
+            "p90": percentile(rows, 0.9),
+            "p95": percentile(rows, 0.95),
+            "p99": percentile(rows, 0.99),
+        },
     }
 
 
@@ -78,8 +88,7 @@ def _groups(names: pd.Series) -> dict[str, np.ndarray]:
     return groups | ({"(the rest)": rest} if groups and rest.any() else {})
 
 
-def _spread(rows: Rows, scope: str) -> dict[str, Any] | None:
-    """Standard deviations between the whole passes: of accuracy, and of joules as a share of their mean."""
+def _spread(rows: Rows, scope: str) -> PassSpread | None:
     passes = rows.whole_passes(rows.seconds).shape[1]
     if passes < 2:
         return None

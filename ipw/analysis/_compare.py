@@ -6,10 +6,12 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures
+from ipw._records.note import warned
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
@@ -29,6 +31,7 @@ from ipw.analysis._pairs import Side, pair, questions_of
 from ipw.analysis._results import Results, load
 from ipw.analysis._rows import Rows, numbers
 from ipw.analysis._summary import plain
+from ipw.analysis._warnings import without_error_text
 from ipw.errors import UsageError
 
 
@@ -40,13 +43,13 @@ class Comparison:
     """
 
     by: str
-    rows: list[dict[str, Any]] = field(repr=False)
-    pairs: list[dict[str, Any]] = field(repr=False)
-    settings: dict[str, list[Any]] = field(repr=False)
+    rows: list[RankedRun] = field(repr=False)
+    pairs: list[Pair] = field(repr=False)
+    settings: dict[str, list[object]] = field(repr=False)
     notes: list[str] = field(repr=False)
     runs: list[Results] = field(repr=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> ComparisonRecord:
         """What `ipw compare --json` prints."""
         return {"by": self.by, "runs": self.rows, "pairs": self.pairs, "settings": self.settings, "notes": self.notes}
 
@@ -87,7 +90,7 @@ def compare(
     return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
 
 
-def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, dict[str, Any]]:
+def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
     queries, scope, rows = run.queries, run.summary["energy_scope"], Rows.of(run.queries)
     if kinds:
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
@@ -100,17 +103,21 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         reason = f"It metered no {listed(lacking)}." if lacking else why_no_joules(rows, scope)
         group, drift, crowd = energy_group(run, kinds or KINDS), _drift(run, rows, kinds or KINDS, floor), rows.crowd
     per_query, per_correct = costs(rows, by, scope)
-    row = {
+    row: RunFigures = {
         "label": label,
         "path": str(run.path),
-        **{key: run.summary[key] for key in ("run_id", "agent", "model", "dataset", "questions", "queries")},
+        "run_id": run.summary["run_id"],
+        "agent": run.summary["agent"],
+        "model": run.summary["model"],
+        "dataset": run.summary["dataset"],
+        "questions": run.summary["questions"],
+        "queries": run.summary["queries"],
         "basis": "client only" if scope == "client" else basis_of(run, kinds or KINDS),
         "accuracy": accuracy(rows),
         "cost_per_query": per_query,
         "cost_per_correct": per_correct,
         "not_ranked_because": reason,
-        # An error's message may quote the question.
-        "warnings": [warning.partition(" Most often: ")[0] for warning in run.summary["warnings"]],
+        **warned(without_error_text(run.summary)),
     }
     return Side(label, questions_of(queries, rows, by), drift, crowd, None if reason else group, reason), row
 
@@ -132,7 +139,7 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
     return Drift(floor, passes, sittings, pass_variance(grid), math.log1p(run.summary["drift_over_run"] or 0))
 
 
-def _ranked(rows: list[dict[str, Any]], sides: list[Side], pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair]) -> list[RankedRun]:
     """A run's rank is one more than the number that are shown to be cheaper, so runs not told apart share a rank.
 
     A run with no correct answer comes after all that have one, however few its questions.
@@ -144,20 +151,22 @@ def _ranked(rows: list[dict[str, Any]], sides: list[Side], pairs: list[dict[str,
     for (a, b), found in zip(itertools.combinations(rows, 2), pairs, strict=True):
         if not (found["cost_per_query"] and found["accuracy"]):
             continue
-        ratio = found["cost_per_correct"] or {"differs": False}
-        dearer = (b if ratio["low"] > 1 else a) if ratio["differs"] else None
+        ratio = found["cost_per_correct"]
+        dearer = (b if (ratio["low"] or 0) > 1 else a) if ratio and ratio["differs"] else None
         for own, other in ((a, b), (b, a)):
             ranks[own["label"]] = ranks.get(own["label"], 1) + (own is dearer and own["label"] not in useless)
             # The frontier goes by the whole runs' figures, which are the ones in the table and the plot.
-            gain, extra = (other[key]["value"] - own[key]["value"] for key in ("accuracy", "cost_per_query"))
+            gain, extra = (
+                (other[key]["value"] or 0) - (own[key]["value"] or 0) for key in ("accuracy", "cost_per_query")
+            )
             if gain >= 0 >= extra and (gain or extra):
                 beaten.add(own["label"])
     for side in (side for side in sides if side.label in useless & ranks.keys()):
         ranks[side.label] += sum(other.group == side.group and other.label in ranks.keys() - useless for other in sides)
     groups = list(dict.fromkeys(side.group for side in sides if side.group is not None))
     return [
-        row
-        | {
+        {
+            **row,
             "group": None if side.group is None else groups.index(side.group) + 1,
             "rank": ranks.get(side.label),
             "frontier": side.label not in beaten if side.label in ranks else None,
@@ -189,7 +198,7 @@ def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str])
 
 
 def _caveats(
-    runs: list[Results], sides: list[Side], pairs: list[dict[str, Any]], settings: dict[str, list[Any]], by: str
+    runs: list[Results], sides: list[Side], pairs: list[Pair], settings: dict[str, list[object]], by: str
 ) -> Iterator[str]:
     if any(0 < found["questions"] < max(len(side.questions) for side in sides) for found in pairs):
         yield "The runs' questions differ. Each pair is compared on those it shares; the table shows whole runs."
@@ -205,7 +214,8 @@ def _caveats(
     twins = [
         f"{found['a']} and {found['b']}"
         for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True)
-        if (found["cost_per_query"] or {}).get("differs")
+        if found["cost_per_query"]
+        and found["cost_per_query"]["differs"]
         and all(own[a] == own[b] for name, own in settings.items() if name not in EXTENT)
     ]
     if twins:
@@ -213,7 +223,9 @@ def _caveats(
             f"{twins[0]}{', among others,' * (len(twins) > 1)} have the same recorded settings, so their gap comes "
             "from elsewhere, such as other work on the machine. Trust no gap here that is not larger."
         )
-    if by == "joules" and (allowed := [found["drift_allowed"] for found in pairs if found["cost_per_query"]]):
+    if by == "joules" and (
+        allowed := [found["drift_allowed"] for found in pairs if found["drift_allowed"] is not None]
+    ):
         if any("estimated" in side.group[0] for side in sides if side.group):
             yield "These joules are estimated, wholly or in part, and hold only for ranking runs on one machine."
         single = all(side.drift.passes == 1 for side in sides)

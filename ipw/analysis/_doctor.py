@@ -1,14 +1,14 @@
 """What this machine's sensors can tell, found by a short real recording."""
 
 import contextlib
-import dataclasses
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ipw._records.meter import Diagnosis, ExaminedDevice
+from ipw._records.note import warned
 from ipw._settings.energy import EnergySettings
 from ipw.analysis._metering import Sensed, source_of
 from ipw.analysis._summary import plain
@@ -19,7 +19,7 @@ from ipw.telemetry._sampler import Sampler
 _SECONDS = 1.0
 
 
-def examine(settings: EnergySettings) -> dict[str, Any]:
+def examine(settings: EnergySettings) -> Diagnosis:
     """The devices that a run would meter, the sensors that it could not, and warnings."""
     with tempfile.TemporaryDirectory(prefix="ipw-") as folder:
         path = Path(folder) / "readings.csv"
@@ -27,24 +27,25 @@ def examine(settings: EnergySettings) -> dict[str, Any]:
             sampler.start(path)
             time.sleep(_SECONDS)
         # The sampler's own warnings would repeat what is said of each device and sensor.
-        sensed = Sensed(path, sampler.facts | {"warnings": []})
-    devices = []
-    for device, curve in sensed.curves.items():
+        sensed = Sensed(path, {**sampler.facts, **warned([])})
+    devices: list[ExaminedDevice] = []
+    for record, (device, curve) in zip(sampler.facts["devices"], sensed.curves.items(), strict=True):
         known = ~np.isnan(curve.joules)
         coarsest = AVERAGE_SECONDS if curve.source == "power" else curve.step_seconds
-        found = {
+        found: ExaminedDevice = {
+            **record,
             "source": curve.source,
+            "clock_error_seconds": device.clock_error_seconds,
             "watts": curve.joules[known].sum() / np.diff(curve.unix)[known].sum() if known.any() else None,
             "step_seconds": curve.step_seconds,
             "resolves_seconds": RESOLVING_STEPS * coarsest if known.any() else None,
             "probe": sampler.facts["probe"][device.id],
         }
-        devices.append(dataclasses.asdict(device) | found)
-    return plain(
-        {
-            "energy_source": source_of(sampler.devices),
-            "devices": devices,
-            "unavailable": sampler.facts["unavailable"],
-            "warnings": list(dict.fromkeys(sensed.warnings)),
-        }
-    )
+        devices.append(found)
+    diagnosis: Diagnosis = {
+        "energy_source": source_of(sampler.devices),
+        "devices": devices,
+        "unavailable": sampler.facts["unavailable"],
+        **warned(sensed.warnings),
+    }
+    return plain(diagnosis)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.note import Note
+from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, RecordingSensors
 from ipw.analysis._journal import Recording
-from ipw.analysis._metering import Sensed, source_of, work_of
+from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
 from ipw.energy._curve import Curve
 from ipw.energy._device import Device
@@ -21,23 +22,27 @@ class Energy:
 
     attempts: pd.DataFrame
     spans: pd.DataFrame
-    facts: dict[str, Any]
-    warnings: list[str]
+    facts: EnergyFacts
+    warnings: list[Note]
     # By recording, then by device's id. The plots use them, since reading them again takes as long as attributing.
     curves: dict[int, dict[str, Curve]]
     # How many calls were served at once, over the time in which any was. NaN is unknown.
     mean_batch: float
     # What the model's devices drew, beyond their rest, for calls that were open and not being served.
     stray_joules: float
+    # For each call of the tables whose timings or stream were passed over, why.
+    phase_notes: list[str]
 
 
 def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     """Attribute all that the run's meters saw."""
-    attempts, spans, sensed_facts, curves = [], [], [], {}
-    books = dict.fromkeys(("seen_joules", "query_joules", "interrupted_joules", "between_joules"), 0.0)
+    attempts, spans, phase_notes, curves = [], [], [], {}
+    sensed_facts: list[RecordingSensors] = []
+    seen_joules = query_joules = interrupted_joules = between_joules = 0.0
     joules: dict[Device, float] = defaultdict(float)
     idle_watts, (counters, warnings) = defaultdict(list), read_counters(folder)
-    others: list[dict[str, Any]] = []
+    others: list[OtherWork] = []
+    context_tokens, max_tokens = folder.record["server"]["context_tokens"], folder.record["config"]["max_tokens"]
     call_seconds = busy_seconds = stray_joules = 0.0
     for recording in filter(lambda recording: recording.attempts, recordings):
         start, idle = recording.start, recording.idle
@@ -46,21 +51,22 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         # An interrupted attempt lasts as long as its recording.
         end_unix = recording.stop["unix"] if recording.stop else sensed.last_unix
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
-        ends = np.maximum(starts, [attempt.entry.get("end_unix", end_unix) for attempt in recording.attempts])
-        unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.ended]
+        ends = np.maximum(starts, [a.end["end_unix"] if a.end else end_unix for a in recording.attempts])
+        unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.end]
         work = replace(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]), unseen=tuple(unseen))
         metered = sensed.attribute(work)
         if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
-            warnings.append(
+            cause = (
                 f"{beside} queries ran beside interrupted ones, whose calls were not recorded, and may be charged for "
-                "some of their work. For figures to publish, run again in one piece."
+                "some of their work."
             )
+            warnings.append(Note("beside_interrupted", cause, "For figures to publish, run again in one piece."))
         stray_joules += sum(account.stray_joules for account in metered.ledger.accounts.values())
         call_seconds += metered.ledger.service.call_seconds
         busy_seconds += metered.ledger.service.busy_seconds
-        if folder.record.get("energy_scope") != "client":
+        if folder.record["energy_scope"] != "client":
             own_counters = [line for line in counters if line["recording"] == start["recording"]]
-            others += other_work(folder.record, work, metered, own_counters)
+            others += other_work(work, metered, own_counters, context_tokens, max_tokens)
         else:
             for table in (metered.queries, metered.spans):
                 table[["prefill_joules", "decode_joules"]] = np.nan
@@ -70,10 +76,11 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         curves[start["recording"]] = {device.id: curve for device, curve in sensed.curves.items()}
         sensed_facts.append({"recording": start["recording"], "devices": metered.facts})
         counts = np.array([attempt.counts for attempt in recording.attempts])
-        books["seen_joules"] += metered.seen_joules
-        books["query_joules"] += metered.queries.joules[counts].sum(skipna=False)
-        books["interrupted_joules"] += metered.queries.joules[~counts].sum(skipna=False)
-        books["between_joules"] += metered.between_joules
+        phase_notes += metered.phase_notes[counts[work.span_query]].dropna().tolist()
+        seen_joules += metered.seen_joules
+        query_joules += metered.queries.joules[counts].sum(skipna=False)
+        interrupted_joules += metered.queries.joules[~counts].sum(skipna=False)
+        between_joules += metered.between_joules
         for device, own in metered.device_joules.items():
             used = Device(
                 device.id, device.kind, sensed.curves[device].source, device.sensor, device.name, meter=device.meter
@@ -81,34 +88,49 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
             joules[used] += own[counts].sum()
             idle_watts[used].append(sensed.idle_watts[device])
 
-    devices = list(joules) or [Device(**device) for device in folder.record["sensors"]["devices"]]
-    basis: list[dict[str, Any]] = [
-        {key: getattr(device, key) for key in ("id", "kind", "source", "name", "meter")}
-        | {"joules": joules[device], "idle_watts": pd.Series(idle_watts[device], dtype=float).mean()}
+    devices = list(joules) or devices_in(folder.record["sensors"])
+    basis: list[DeviceJoules] = [
+        {
+            "id": device.id,
+            "kind": device.kind,
+            "source": device.source,
+            "name": device.name,
+            "meter": device.meter,
+            "joules": joules[device],
+            "idle_watts": pd.Series(idle_watts[device], dtype=float).mean(),
+        }
         for device in devices
     ]
-    totals = [sum(device["idle_watts"] for device in own["devices"].values()) for own in sensed_facts]
-    facts = {
+    totals = [sum(device["idle_watts"] or 0 for device in own["devices"].values()) for own in sensed_facts]
+    facts: EnergyFacts = {
         "energy_source": source_of(devices),
         "energy_basis": basis,
         "measured_joules": _part(joules, estimated=False),
         "estimated_joules": _part(joules, estimated=True),
         "idle_watts": pd.Series(totals, dtype=float).mean(),
-        "books": books,
+        "books": {
+            "seen_joules": seen_joules,
+            "query_joules": query_joules,
+            "interrupted_joules": interrupted_joules,
+            "between_joules": between_joules,
+        },
         "sensors": sensed_facts,
         "other_work": others,
+        "energy_reasons": {},
     }
     if others:
         began = next(attempt.entry["start_unix"] for recording in recordings for attempt in recording.attempts)
         warnings += other_work_warnings(others, began)
     facts["energy_reasons"] = _reasons(facts, any(recording.idle for recording in recordings))
-    if unknown := [device["id"] for device in basis if np.isnan(device["joules"])]:
-        warnings.append(f"Some queries have no joules, since readings of {', '.join(unknown)} are missing. Run again.")
+    if unknown := [device.id for device in devices if np.isnan(joules[device])]:
+        cause = f"Some queries have no joules, since readings of {', '.join(unknown)} are missing."
+        warnings.append(Note("readings_missing", cause, "Run again."))
     if len({frozenset(own["devices"]) for own in sensed_facts}) > 1:
-        warnings.append("The parts of this run were metered on different devices. Run it again in one piece.")
+        cause = "The parts of this run were metered on different devices."
+        warnings.append(Note("devices_changed", cause, "Run it again in one piece."))
     attempt_rows, span_rows = (pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (attempts, spans))
     batch = call_seconds / busy_seconds if busy_seconds else np.nan
-    return Energy(attempt_rows, span_rows, facts, list(dict.fromkeys(warnings)), curves, batch, stray_joules)
+    return Energy(attempt_rows, span_rows, facts, warnings, curves, batch, stray_joules, phase_notes)
 
 
 def _part(joules: dict[Device, float], estimated: bool) -> float | None:
@@ -116,11 +138,13 @@ def _part(joules: dict[Device, float], estimated: bool) -> float | None:
     return sum(own) if own else None
 
 
-def _reasons(facts: dict[str, Any], has_baseline: bool) -> dict[str, str]:
+def _reasons(facts: EnergyFacts, has_baseline: bool) -> dict[str, str]:
     """Why each of the facts that are null is so."""
     missing = "Readings are missing for part of the run." if facts["sensors"] else "No query has started."
-    reasons = {name: missing for name in ("measured_joules", "estimated_joules", "idle_watts") if pd.isna(facts[name])}
-    if np.isnan(facts["books"]["seen_joules"]):
+    reasons: dict[str, str] = {
+        name: missing for name in ("measured_joules", "estimated_joules", "idle_watts") if pd.isna(facts[name])
+    }
+    if pd.isna(facts["books"]["seen_joules"]):
         reasons["books"] = missing
     if facts["energy_source"] == "estimated":
         reasons["measured_joules"] = "No device has a sensor that can be read. See ipw doctor."

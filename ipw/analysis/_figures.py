@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
+
+from ipw._records.summary import Metric
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -29,7 +30,7 @@ def dollars(value: float | None) -> str:
     return "unknown" if value is None else f"${figure(value)}"
 
 
-def with_interval(metric: dict[str, Any], unit: str = "", word: Callable[[float], str] = figure) -> str:
+def with_interval(metric: Metric, unit: str = "", word: Callable[[float | None], str] = figure) -> str:
     """Such as `8.31 J (7.02 to 9.90)`."""
     value, low, high = metric["value"], metric["low"], metric["high"]
     if value is None:

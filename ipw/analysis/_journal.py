@@ -1,8 +1,8 @@
 """The journal, read into recordings and attempts."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from ipw._records.lines import EndLine, IdleLine, RecordingLine, StartLine, StopLine
 from ipw.errors import UsageError
 from ipw.store._folder import RunFolder
 from ipw.telemetry._spans import Span, pair_events
@@ -11,26 +11,26 @@ from ipw.telemetry.events import Event
 
 @dataclass(slots=True)
 class Attempt:
-    """One try at a query. `entry` is its start line, updated by its end line if it has one."""
+    """One try at a query. `entry` is its end line, or its start line if it has none."""
 
-    entry: dict[str, Any]
+    entry: StartLine | EndLine
     spans: list[Span] = field(default_factory=list)
     # Whether this is the try that the query's row shows.
     counts: bool = False
 
     @property
-    def ended(self) -> bool:
-        """False for an attempt that was interrupted."""
-        return "status" in self.entry
+    def end(self) -> EndLine | None:
+        """None for an attempt that was interrupted."""
+        return self.entry if self.entry["type"] == "end" else None
 
 
 @dataclass(slots=True)
 class Recording:
     """One process's stretch of a run, with its own clock anchor and readings."""
 
-    start: dict[str, Any]
-    idle: dict[str, Any] | None = None
-    stop: dict[str, Any] | None = None
+    start: RecordingLine
+    idle: IdleLine | None = None
+    stop: StopLine | None = None
     attempts: list[Attempt] = field(default_factory=list)
 
 
@@ -39,7 +39,7 @@ def read_journal(folder: RunFolder) -> list[Recording]:
     recordings: list[Recording] = []
     started: dict[int, Attempt] = {}
     latest: dict[tuple[int, int], Attempt] = {}
-    for number, entry in enumerate(folder.entries("journal"), 1):
+    for number, entry in enumerate(folder.journal, 1):
         try:
             match entry["type"]:
                 case "recording":
@@ -53,8 +53,10 @@ def read_journal(folder: RunFolder) -> list[Recording]:
                     recordings[-1].attempts.append(started[entry["attempt"]])
                 case "end":
                     attempt = started.pop(entry["attempt"])
-                    attempt.spans = pair_events(Event(*event) for event in entry.pop("events"))
-                    attempt.entry |= entry
+                    attempt.spans = pair_events(Event(*event) for event in entry["events"])
+                    attempt.entry = entry
+                    # The spans hold the same, and a long run has many.
+                    entry["events"] = []
                     latest[attempt.entry["repeat"], attempt.entry["position"]] = attempt
                 case other:
                     raise KeyError(other)

@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
+from ipw._records.run import Hardware
+from ipw._records.summary import DeviceJoules
 from ipw.analysis._figures import listed
 from ipw.analysis._results import Results
 
@@ -16,14 +17,13 @@ EXTENT = {"max_queries", "repeats", "idle_seconds", "max_cost"}
 _LABEL_CHARACTERS = 60
 
 
-def machine_of(record: dict[str, Any]) -> str:
+def machine_of(hardware: Hardware) -> str:
     """Tells machines apart without naming them. A shareable copy stores it in place of the host's name."""
-    hardware = record["hardware"]
     known = json.dumps([hardware.get(key) for key in ("host", "cpu", "logical_cpus")])
     return hardware.get("machine") or hashlib.sha256(known.encode()).hexdigest()[:8]
 
 
-def devices_of(run: Results, kinds: Sequence[str] = KINDS) -> list[dict[str, Any]]:
+def devices_of(run: Results, kinds: Sequence[str] = KINDS) -> list[DeviceJoules]:
     """The devices of these kinds that the run's joules sum."""
     return [device for device in run.summary["energy_basis"] if device["kind"] in kinds]
 
@@ -38,7 +38,10 @@ def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
     """Equal for runs whose joules may be ranked. An estimate holds only on its own machine, at its own watts."""
     estimates = [own for own in devices_of(run, kinds) if own["source"] == "estimate"]
     # A remote meter's device has its machine in its name.
-    here = [machine_of(run.record), *(str(run.record["config"].get(f"cpu_{end}_watts")) for end in ("idle", "busy"))]
+    here = [
+        machine_of(run.record["hardware"]),
+        *(str(run.record["config"].get(f"cpu_{end}_watts")) for end in ("idle", "busy")),
+    ]
     named = sorted(f"{own['id']} {own['name']}" for own in estimates)
     return (basis_of(run, kinds), *named, *here * any(not own["meter"] for own in estimates))
 
@@ -54,7 +57,7 @@ def common_basis(runs: Sequence[Results]) -> list[str]:
     return kinds if all(model_kind(run) in kinds for run in runs) else []
 
 
-def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
+def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:
     """Each run's value of every setting or fact in which they differ. What a run does not hold is no difference."""
     held = [_settings(run) for run in runs]
     names = dict.fromkeys(name for own in held for name in own)
@@ -65,10 +68,9 @@ def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
     }
 
 
-def labels_of(runs: Sequence[Results], settings: dict[str, list[Any]]) -> list[str]:
+def labels_of(runs: Sequence[Results], settings: dict[str, list[object]]) -> list[str]:
     """Short names that tell the runs apart by what differs, and else by their place."""
-    named = [key for key in ("agent", "model") if key in settings]
-    labels = [" ".join(run.record[key] for key in named) for run in runs]
+    labels = [" ".join(run.record[key] for key in ("agent", "model") if key in settings) for run in runs]
     for name, values in settings.items():
         # What most of the runs have in common goes without saying.
         longer = [
@@ -82,24 +84,24 @@ def labels_of(runs: Sequence[Results], settings: dict[str, list[Any]]) -> list[s
     return [f"{label} #{place}" if counts[label] > 1 else label for place, label in enumerate(labels, 1)]
 
 
-def worded(value: Any) -> str:
+def worded(value: object) -> str:
     """A setting's value, much as a user would type it."""
     if isinstance(value, list):
         return ",".join(map(worded, value)) or "none"
     return value if isinstance(value, str) else "unset" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _settings(run: Results) -> dict[str, Any]:
-    record, facts = run.record, run.record.get("agent_facts") or {}
+def _settings(run: Results) -> dict[str, object]:
+    record, facts = run.record, run.record["agent_facts"]
     settings = {name: value for name, value in record["config"].items() if name not in _WITHOUT_EFFECT}
     # What was resolved says more than what was asked for.
     settings |= {key: run.summary[key] for key in ("agent", "model", "dataset", "scorer", "energy_scope")}
     settings |= {
-        "tools": [tool["name"] for tool in facts.get("tools", ())],
+        "tools": [tool["name"] for tool in facts.get("tools", [])],
         "tool_protocol": facts.get("tool_protocol"),
-        "machine": f"{record['hardware'].get('cpu')} ({machine_of(record)})",
+        "machine": f"{record['hardware']['cpu']} ({machine_of(record['hardware'])})",
         "devices": [device["name"] for device in devices_of(run)],
     }
     for group in ("server", "versions"):
-        settings |= {f"{group}.{name}": value for name, value in (record.get(group) or {}).items()}
+        settings |= {f"{group}.{name}": value for name, value in record[group].items()}
     return settings

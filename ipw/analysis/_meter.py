@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ipw._records.meter import MeteredDevice, MeterSummary, Share
+from ipw._records.note import Note, warned
 from ipw._settings.energy import EnergySettings
 from ipw._settings.field import checked
 from ipw.analysis._metering import Metered, Sensed, source_of, work_of
@@ -31,7 +33,7 @@ class Meter:
         self.recorder = EventRecorder() if recorder is None else recorder
         self._settings = checked(EnergySettings, {"idle_seconds": 0} | settings)
         self._open: contextlib.ExitStack | None = None
-        self._results: tuple[pd.DataFrame, dict[str, Any]] | None = None
+        self._results: tuple[pd.DataFrame, MeterSummary] | None = None
 
     def __enter__(self) -> Self:
         if self._open:
@@ -63,8 +65,8 @@ class Meter:
         )
         table = table.assign(start_unix=work.span_start, seconds=work.span_end - work.span_start).join(metered.spans)
         table["watts"] = table.joules / table.seconds.where(table.seconds > 0)
-        summary = _summary(metered, end_unix - self._start_unix)
-        self._results = table, summary | {"warnings": [*filter(None, [failure]), *dict.fromkeys(sensed.warnings)]}
+        stopped = [Note("metering_stopped", f"{failure.rstrip('.')}.", "Meter the block again.")] if failure else []
+        self._results = table, _summary(metered, end_unix - self._start_unix, stopped + sensed.warnings)
 
     def span(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named stretch of work. Spans may nest, and then each gets only what its children leave."""
@@ -78,7 +80,7 @@ class Meter:
         return self._finished()[0]
 
     @property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> MeterSummary:
         """The whole block: its seconds, its joules by device and by kind of span, their source, and warnings."""
         return self._finished()[1]
 
@@ -87,14 +89,22 @@ class Meter:
         """The whole block's joules, or None if `summary["energy_note"]` says why they are unknown."""
         return self.summary["joules"]
 
-    def _finished(self) -> tuple[pd.DataFrame, dict[str, Any]]:
+    def _finished(self) -> tuple[pd.DataFrame, MeterSummary]:
         if self._results is None:
             raise UsageError("Joules are shared out when the meter stops. Read them after the `with` block.")
         return self._results
 
 
-def _summary(metered: Metered, seconds: float) -> dict[str, Any]:
-    whole = metered.queries.iloc[0].to_dict()
+def _summary(metered: Metered, seconds: float, notes: list[Note]) -> MeterSummary:
     devices = list(metered.device_joules)
-    basis = [{"id": d.id, "kind": d.kind, "name": d.name} | metered.facts[d.id] for d in devices]
-    return plain({"seconds": seconds, **whole, "energy_source": source_of(devices), "energy_basis": basis})
+    basis: list[MeteredDevice] = [{"id": d.id, "kind": d.kind, "name": d.name, **metered.facts[d.id]} for d in devices]
+    # Which columns there are depends on the devices.
+    whole: Share = metered.queries.iloc[0].to_dict()
+    summary: MeterSummary = {
+        "seconds": seconds,
+        **whole,
+        "energy_source": source_of(devices),
+        "energy_basis": basis,
+        **warned(notes),
+    }
+    return plain(summary)

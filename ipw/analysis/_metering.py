@@ -1,12 +1,16 @@
 """One recording through the ledger: its joules as columns, its books, and what was wrong with its sensors."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.note import Note, sensor_notes
+from ipw._records.sensors import DeviceFacts, SensorFacts
+from ipw._records.shared import SharedDevice, SharedSensors
+from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
 from ipw.energy._curve import Curve, curve_of, without
 from ipw.energy._device import Device
@@ -16,13 +20,20 @@ from ipw.telemetry._readings import ReadingsFile
 from ipw.telemetry._remote.timeline import Timeline
 from ipw.telemetry._spans import Span
 
-_ESTIMATE = (
-    "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two."
+_ESTIMATE = Note(
+    "cpu_estimated",
+    "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two.",
+    "See ipw doctor.",
 )
 _BY_SENSOR = {
-    "amd": "ipw's AMD sensor has not been run on the hardware. Check its watts against amd-smi.",
-    "apple": "Energy on Apple silicon is macOS's own estimate, and ipw's sensor for it has not been run on the "
-    "hardware. Check its watts against powermetrics.",
+    "amd": Note(
+        "amd_untested", "ipw's AMD sensor has not been run on the hardware.", "Check its watts against amd-smi."
+    ),
+    "apple": Note(
+        "apple_untested",
+        "Energy on Apple silicon is macOS's own estimate, and ipw's sensor for it has not been run on the hardware.",
+        "Check its watts against powermetrics.",
+    ),
 }
 # An idle baseline is unsteady if its thirds differ by this part of it, and by more than these watts.
 _UNSTEADY, _UNSTEADY_WATTS = 0.15, 2.0
@@ -39,21 +50,25 @@ class Metered:
     device_joules: dict[Device, np.ndarray]
     seen_joules: float
     between_joules: float
-    facts: dict[str, dict[str, Any]]
+    facts: dict[str, DeviceFacts]
     ledger: Ledger
+    # Each span's `energy_note`, where that says why its timings or its stream were passed over.
+    phase_notes: pd.Series
 
 
 class Sensed:
     """What the sensors of one recording saw. `sensors` is the sampler's facts, and `idle` the baseline's two times."""
 
-    def __init__(self, path: Path, sensors: dict[str, Any], idle: tuple[float, float] | None = None) -> None:
+    def __init__(
+        self, path: Path, sensors: SensorFacts | SharedSensors, idle: tuple[float, float] | None = None
+    ) -> None:
         file = ReadingsFile(path)
         self.curves: dict[Device, Curve] = {}
         self.idle_watts: dict[Device, float] = {}
-        self.warnings: list[str] = list(sensors.get("warnings", ()))
+        self.warnings = sensor_notes(sensors.get("warnings", []), sensors.get("warning_records", []))
         self.last_unix = 0.0
-        self._clocks: dict[Device, dict[str, float | None]] = {}
-        for device in (Device(**device) for device in sensors["devices"]):
+        self._timelines: dict[Device, Timeline] = {}
+        for device in devices_in(sensors):
             timeline = file.timeline(device) if device.meter else None
             readings, others = file.of(device, timeline)
             curve = curve_of(device, readings)
@@ -64,31 +79,26 @@ class Sensed:
             thirds = _thirds_watts(curve, idle)
             self.idle_watts[device] = float(thirds.mean())
             if curve.faults:
-                self.warnings.append(f"{device.id} {', and '.join(curve.faults)}.")
+                cause = f"{device.id} {', and '.join(curve.faults)}."
+                self.warnings.append(Note("readings_faulty", cause, "See the energy_note column, and ipw doctor."))
             if np.ptp(thirds) > max(_UNSTEADY * thirds.mean(), _UNSTEADY_WATTS):
-                self.warnings.append(
+                cause = (
                     f"The idle baseline of {device.id} is unsteady ({thirds.min():.0f} to {thirds.max():.0f} W), "
-                    "and so is joules_above_idle. Stop other work, or raise --idle-seconds."
+                    "and so is joules_above_idle."
                 )
+                self.warnings.append(Note("idle_unsteady", cause, "Stop other work, or raise --idle-seconds."))
             self.warnings += _disturbances(device, readings.unix, others, idle)
         file.close()
         if file.damaged_rows:
-            self.warnings.append(
-                f"{path.name} has damaged lines ({file.damaged_rows}), which count as gaps. Restore it from a copy."
-            )
+            cause = f"{path.name} has damaged lines ({file.damaged_rows}), which count as gaps."
+            self.warnings.append(Note("readings_damaged", cause, "Restore it from a copy."))
 
     def _remote(self, device: Device, curve: Curve, timeline: Timeline) -> tuple[Device, Curve]:
         device = replace(device, clock_error_seconds=timeline.error_seconds)
-        self._clocks[device] = {
-            "clock_ahead_seconds": timeline.ahead_seconds,
-            "clock_drift_ppm": timeline.drift_ppm,
-            "clock_error_seconds": timeline.error_seconds,
-        }
-        if timeline.error_seconds > _NOTABLE_CLOCK_SECONDS:
-            self.warnings.append(
-                f"The clock of {device.meter} is known only to {timeline.error_seconds:.2f} s, which widens the "
-                "bounds. Run the client nearer to it."
-            )
+        self._timelines[device] = timeline
+        if (seconds := timeline.error_seconds) > _NOTABLE_CLOCK_SECONDS:
+            cause = f"The clock of {device.meter} is known only to {seconds:.2f} s, which widens the bounds."
+            self.warnings.append(Note("clock_uncertain", cause, "Run the client nearer to it."))
         for gap in timeline.gaps:
             curve = without(curve, *gap)
         return device, curve
@@ -104,7 +114,8 @@ class Sensed:
             queries[name] = np.bincount(work.span_query[chosen], spans.joules[chosen], len(queries)).astype(float)
         queries["overhead_joules"] = sum(account.overhead_joules for account in accounts.values())
         phases, calls = phase_columns(ledger, spans.joules.to_numpy()), work.span_is_lm
-        spans["energy_note"] = spans.energy_note.fillna(phases.pop("energy_note"))
+        phase_notes = phases.pop("energy_note").where(spans.energy_note.isna())
+        spans["energy_note"] = spans.energy_note.fillna(phase_notes)
         spans = spans.join(phases)
         for name in ("queue_seconds", "prefill_joules", "decode_joules"):
             queries[name] = np.bincount(work.span_query[calls], spans[name][calls], len(queries)).astype(float)
@@ -116,10 +127,11 @@ class Sensed:
             sum(account.between_joules for account in accounts.values()),
             {device.id: self._facts(device, account) for device, account in accounts.items()},
             ledger,
+            phase_notes,
         )
 
     def _columns(self, rows: dict[Device, Rows]) -> pd.DataFrame:
-        columns: dict[str, Any] = {"joules": sum(own.joules for own in rows.values())}
+        columns: dict[str, np.ndarray | int] = {"joules": sum(own.joules for own in rows.values())}
         for kind in dict.fromkeys(device.kind for device in rows):
             columns[f"{kind}_joules"] = sum(own.joules for device, own in rows.items() if device.kind == kind)
         idle = sum(own.seconds * self.idle_watts[device] for device, own in rows.items())
@@ -127,25 +139,35 @@ class Sensed:
         columns["joules_low"] = sum(own.low for own in rows.values())
         columns["joules_high"] = sum(own.high for own in rows.values())
         columns |= {f"{device.id.replace('-', '_')}_joules": own.joules for device, own in rows.items()}
-        note = np.full(len(columns["joules"]), None)
+        note = np.full(np.shape(columns["joules"]), None)
         for device, own in rows.items():
             note[own.guessed] = f"part of {device.id} is bridged or extrapolated"
         for device, own in rows.items():
             note[np.isnan(own.joules)] = f"{device.id} has no usable readings for part of this time"
         return pd.DataFrame(columns | {"energy_note": pd.Series(note, dtype="str")})
 
-    def _facts(self, device: Device, account: Account) -> dict[str, Any]:
-        curve = self.curves[device]
-        return {
+    def _facts(self, device: Device, account: Account) -> DeviceFacts:
+        curve, response = self.curves[device], account.response
+        facts: DeviceFacts = {
             "source": curve.source,
             "idle_watts": self.idle_watts[device],
             "step_seconds": curve.step_seconds,
-            "delay_seconds": account.response and account.response.delay_seconds,
-            "ramp_seconds": account.response and account.response.ramp_seconds,
+            "delay_seconds": response.delay_seconds if response else None,
+            "ramp_seconds": response.ramp_seconds if response else None,
             "counter_over_power": curve.counter_over_power,
             "faults": curve.faults,
-            **self._clocks.get(device, {}),
         }
+        if timeline := self._timelines.get(device):
+            facts["clock_ahead_seconds"] = timeline.ahead_seconds
+            facts["clock_drift_ppm"] = timeline.drift_ppm
+            facts["clock_error_seconds"] = timeline.error_seconds
+        return facts
+
+
+def devices_in(sensors: SensorFacts | SharedSensors) -> list[Device]:
+    """The devices of a recording."""
+    records: Sequence[SharedDevice] = sensors["devices"]
+    return [Device(**record) for record in records]
 
 
 def _thirds_watts(curve: Curve, idle: tuple[float, float] | None) -> np.ndarray:
@@ -158,28 +180,26 @@ def _thirds_watts(curve: Curve, idle: tuple[float, float] | None) -> np.ndarray:
 
 def _disturbances(
     device: Device, unix: np.ndarray, columns: dict[str, np.ndarray], idle: tuple[float, float] | None
-) -> list[str]:
+) -> Iterator[Note]:
     processes = np.nan_to_num(columns["processes"]).max(initial=0)
     throttled = columns["throttled"][~np.isnan(columns["throttled"])]
     # Utilization looks back, so the first half of the baseline may still show the warm-up.
     resting = columns["utilization"][(unix > sum(idle) / 2) & (unix < idle[1])] if idle else np.empty(0)
     resting = resting[~np.isnan(resting)]
-    found = [_BY_SENSOR[device.sensor]] if device.sensor in _BY_SENSOR else [_ESTIMATE] * (device.source == "estimate")
+    if device.sensor in _BY_SENSOR or device.source == "estimate":
+        yield _BY_SENSOR.get(device.sensor, _ESTIMATE)
     if device.shared:
-        found.append(f"{device.id} is metered as a whole board, since a slice or die has no meter. Keep the rest idle.")
+        cause = f"{device.id} is metered as a whole board, since a slice or die has no meter."
+        yield Note("whole_board", cause, "Keep the rest idle.")
     if processes > 1:
-        found.append(f"{processes:.0f} processes used {device.id}, and all their energy is counted. Stop the others.")
+        cause = f"{processes:.0f} processes used {device.id}, and all their energy is counted."
+        yield Note("other_processes", cause, "Stop the others.")
     if len(resting) and resting.mean() > _BUSY_UTILIZATION:
-        found.append(
-            f"{device.id} was {resting.mean():.0%} busy during the idle baseline. Other processes' energy is counted "
-            "too, so stop them."
-        )
+        cause = f"{device.id} was {resting.mean():.0%} busy during the idle baseline."
+        yield Note("idle_busy", cause, "Other processes' energy is counted too, so stop them.")
     if throttled.any():
-        found.append(
-            f"{device.id} was throttled by its power cap or by heat {throttled.mean():.0%} of the time. "
-            "Compare only with runs under the same limits."
-        )
-    return found
+        cause = f"{device.id} was throttled by its power cap or by heat {throttled.mean():.0%} of the time."
+        yield Note("throttled", cause, "Compare only with runs under the same limits.")
 
 
 def work_of(starts: np.ndarray, ends: np.ndarray, spans_of_query: list[list[Span]]) -> Work:
@@ -201,7 +221,7 @@ def work_of(starts: np.ndarray, ends: np.ndarray, spans_of_query: list[list[Span
     )
 
 
-def source_of(devices: list[Device]) -> str:
-    """`measured`, `estimated` or `mixed`."""
+def source_of(devices: list[Device]) -> EnergySource:
+    """What kind of joules these devices give together."""
     estimated = {device.source == "estimate" for device in devices}
     return "mixed" if len(estimated) > 1 else "estimated" if True in estimated else "measured"

@@ -3,25 +3,24 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.summary import Metric, Metrics
 from ipw.analysis._intervals import Estimate, critical, proportion, queue_reach, quotient, rate, wilson
 from ipw.analysis._rows import Rows
 
-Metric = dict[str, Any]
 CLIENT_ONLY = "The model runs on another machine, so these joules are the client's alone."
 _NO_TRUTH = "No query was scored: none has a known answer, or the scorer failed."
 _NO_QUERY = "No query has finished."
 
 
-def metrics(queries: pd.DataFrame, scope: str) -> dict[str, Metric]:
+def metrics(queries: pd.DataFrame, scope: str) -> Metrics:
     """Every metric of a run."""
     rows = Rows.of(queries)
     scored, no_energy = rows.scored(), why_no_joules(rows, scope)
-    left_out = {"left_out": len(rows) - len(scored)}
+    left_out = len(rows) - len(scored)
     unscored = None if len(scored) else _NO_TRUTH
     if no_efficiency := unscored or no_energy or why_no_joules(scored, scope):
         per_joule = per_watt = unknown(no_efficiency)
@@ -33,13 +32,13 @@ def metrics(queries: pd.DataFrame, scope: str) -> dict[str, Metric]:
     return {
         "accuracy": accuracy(rows),
         "joules_per_query": joules[0],
-        "joules_per_correct": joules[1] | left_out,
-        "intelligence_per_joule": per_joule | left_out,
-        "intelligence_per_watt": per_watt | left_out,
+        "joules_per_correct": {**joules[1], "left_out": left_out},
+        "intelligence_per_joule": {**per_joule, "left_out": left_out},
+        "intelligence_per_watt": {**per_watt, "left_out": left_out},
         "joules_per_output_token": per_unit(rows, rows.joules, rows.output_tokens, no_energy or no_tokens),
         "seconds_per_query": per_unit(rows, rows.seconds, None, None if len(rows) else _NO_QUERY),
         "usd_per_query": dollars[0],
-        "usd_per_correct": dollars[1] | left_out,
+        "usd_per_correct": {**dollars[1], "left_out": left_out},
     }
 
 
@@ -142,6 +141,6 @@ def per_unit(rows: Rows, amounts: np.ndarray, units: np.ndarray | None, reason: 
 
 def _metric(found: Estimate) -> Metric:
     if found.value == math.inf:
-        return unknown("No answer is correct.") | {"low": found.low}
+        return {**unknown("No answer is correct."), "low": found.low}
     metric: Metric = {"value": found.value, "low": found.low, "high": found.high}
-    return metric if found.high < math.inf else metric | {"high": None, "reason": "One question gives no interval."}
+    return metric if found.high < math.inf else {**metric, "high": None, "reason": "One question gives no interval."}

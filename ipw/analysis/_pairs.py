@@ -1,12 +1,12 @@
 """Two runs side by side on the questions that they share, in numbers and in sentences."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.comparison import ContrastRecord, Pair
 from ipw.analysis._figures import figure
 from ipw.analysis._intervals import Crowd
 from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
@@ -37,7 +37,7 @@ def questions_of(queries: pd.DataFrame, rows: Rows, unit: str) -> pd.DataFrame:
     return columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
 
 
-def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
+def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
     """`b` against `a`. A contrast that cannot be made is None, and `sentences` says why."""
     shared = a.questions.add_suffix("_a").join(b.questions.add_suffix("_b"), how="inner")
     scored = shared.dropna(subset=["correct_a", "correct_b"])
@@ -70,14 +70,27 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> dict[str, Any]:
     if len(scored) > 1:
         found["accuracy"] = accuracy_difference(_both(scored, "correct"), alpha)
         sentences.append(_accuracy(a.label, b.label, found["accuracy"]))
-    names = ("cost_per_correct", "cost_per_query", "accuracy")
     return {
         "a": a.label,
         "b": b.label,
         "questions": len(shared),
-        **{name: asdict(found[name]) if name in found else None for name in names},
+        "cost_per_correct": _record(found.get("cost_per_correct")),
+        "cost_per_query": _record(found.get("cost_per_query")),
+        "accuracy": _record(found.get("accuracy")),
         "drift_allowed": math.expm1(min(drift, 700)) if "cost_per_query" in found else None,
         "sentences": sentences,
+    }
+
+
+def _record(found: Contrast | None) -> ContrastRecord | None:
+    if found is None:
+        return None
+    return {
+        "value": found.value,
+        "low": found.low,
+        "high": found.high,
+        "differs": found.differs,
+        "questions_needed": found.questions_needed,
     }
 
 

@@ -31,7 +31,7 @@ def power_of(results: Results, most_points: int = 600, most_seconds: float = mat
     """From each recording's first query to its last. None if no query has ended."""
     stretches, total = [], 0.0
     for recording in results._recordings:
-        if (ended := [attempt.entry for attempt in recording.attempts if attempt.ended]) and total < most_seconds:
+        if (ended := [attempt.end for attempt in recording.attempts if attempt.end]) and total < most_seconds:
             start = min(entry["start_unix"] for entry in ended)
             length = min(max(entry["end_unix"] for entry in ended) - start, most_seconds - total)
             stretches.append((results._curves[recording.start["recording"]], start, total, length))

@@ -3,10 +3,11 @@
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from ipw._records.run import RunRecord
+from ipw._records.summary import Summary
 from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
 from ipw.analysis._summary import carbon, summarize
@@ -22,8 +23,8 @@ class Results:
     path: Path
     queries: pd.DataFrame = field(repr=False)
     spans: pd.DataFrame = field(repr=False)
-    summary: dict[str, Any] = field(repr=False)
-    record: dict[str, Any] = field(repr=False)
+    summary: Summary = field(repr=False)
+    record: RunRecord = field(repr=False)
     _recordings: list[Recording] = field(repr=False)
     _curves: dict[int, dict[str, Curve]] = field(repr=False)
 
@@ -43,4 +44,4 @@ def with_carbon(results: Results, grams_per_kwh: float | None) -> Results:
     """`results` with grams of CO2e in its summary, if an intensity is given."""
     if grams_per_kwh is None:
         return results
-    return replace(results, summary=results.summary | carbon(results.summary, grams_per_kwh))
+    return replace(results, summary={**results.summary, **carbon(results.summary, grams_per_kwh)})

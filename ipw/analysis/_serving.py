@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.note import Note
+from ipw._records.summary import Metric, Serving, Summary
 from ipw.analysis._energy import Energy
-from ipw.analysis._metrics import Metric, per_unit, why_no_joules
+from ipw.analysis._metrics import per_unit, why_no_joules
 from ipw.analysis._rows import Rows, numbers
 
 _FLAGS = {
@@ -21,13 +22,13 @@ _NOTABLE_STRAY = 0.05
 _STREAM = "Add --stream, or make your own agent stream."
 
 
-def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy) -> dict[str, Any]:
-    """`joules_per_input_token`, `joules_per_decoded_token`, `mean_batch` and `phases`."""
-    rows, calls, scope = Rows.of(queries), spans[spans.kind == "lm"], record["energy_scope"]
+def serving(queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy, scope: str, software: str | None) -> Serving:
+    """The joules of a token in each phase, and the batch. `software` is the server's."""
+    rows, calls = Rows.of(queries), spans[spans.kind == "lm"]
     sources = Counter(calls.phase_source[calls.error.isna()].dropna())
     streamed = calls.first_token_seconds.notna().any()
     remedy = "Use a server that gives timings, such as llama.cpp." if streamed else _STREAM
-    remedy = _FLAGS.get((record.get("server") or {}).get("software", ""), remedy)
+    remedy = _FLAGS.get(software or "", remedy)
     given, cached, written = (numbers(calls, f"{name}_tokens") for name in ("input", "cached", "output"))
     query = np.repeat(np.arange(len(rows)), queries.lm_calls)
     # The joules that may be on the wrong side of the line between the phases.
@@ -43,12 +44,12 @@ def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, 
             reason = reason or "The server counted no such tokens."
         elif known.mean() < 0.5 or not tokens[known].any():
             reason = reason or f"The calls are too few or too alike to tell prefill from decode. {remedy}"
-        metric = per_unit(rows, next(sums), next(sums), reason) | {"left_out": len(calls) - known.sum()}
+        metric = per_unit(rows, next(sums), next(sums), reason)
+        metric["left_out"] = len(calls) - known.sum()
         if metric["value"]:
             part = doubt / joules[known].sum()
-            metric |= {
-                end: metric[end] and metric[end] * max(1 + by, 0) for end, by in [("low", -part), ("high", part)]
-            }
+            metric["low"] = metric["low"] and metric["low"] * max(1 - part, 0)
+            metric["high"] = metric["high"] and metric["high"] * (1 + part)
         return metric
 
     batch = energy.mean_batch if scope != "client" else np.nan
@@ -67,21 +68,27 @@ def serving(record: dict[str, Any], queries: pd.DataFrame, spans: pd.DataFrame, 
     }
 
 
-def serving_warnings(summary: dict[str, Any], spans: pd.DataFrame) -> Iterator[str]:
+def serving_warnings(summary: Summary, spans: pd.DataFrame, phase_notes: list[str]) -> Iterator[Note]:
     """Where the phases are less sure than they could be."""
     calls = spans[spans.kind == "lm"]
-    if len(notes := calls.energy_note[calls.energy_note.str.contains("timings|stream", na=False)]):
-        yield (
-            f"{len(notes)} of {len(calls)} model calls have less exact phases than they could. Most often, "
-            f"{notes.mode()[0]}. Check the server, and anything that stands before it."
+    if phase_notes:
+        yield Note(
+            "phases_inexact",
+            f"{len(phase_notes)} of {len(calls)} model calls have less exact phases than they could. Most often, "
+            f"{pd.Series(phase_notes).mode()[0]}.",
+            "Check the server, and anything that stands before it.",
         )
     if (stray := summary["phases"]["stray_joules"]) > _NOTABLE_STRAY * (joules := calls.joules.sum()) > 0:
-        yield (
+        yield Note(
+            "stray_joules",
             f"{stray / joules:.0%} of the model calls' joules were drawn while none of them was being served, so they "
-            "are in neither prefill nor decode. Look for other clients, a model that reloads, or a slow gateway."
+            "are in neither prefill nor decode.",
+            "Look for other clients, a model that reloads, or a slow gateway.",
         )
     if (remedy := summary["phases"]["remedy"]) and summary["seconds"] < 0.95 * calls.seconds.sum():
-        yield (
+        yield Note(
+            "phases_fitted",
             "Calls overlapped, and the server did not say when it served each. So each query's joules are an "
-            f"estimate from token counts, with wide bounds; the total is not. {remedy}"
+            "estimate from token counts, with wide bounds; the total is not.",
+            remedy,
         )

@@ -1,11 +1,15 @@
 """What summary.json holds."""
 
 import math
-from typing import Any
+from collections import Counter
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from ipw._records.note import warned
+from ipw._records.run import RunRecord
+from ipw._records.summary import Carbon, Metric, Metrics, Summary, Totals
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Recording
@@ -14,27 +18,37 @@ from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
-from ipw.telemetry._spans import TOKEN_COUNTS
 
 _JOULES_PER_KWH = 3.6e6
 
+_Value = TypeVar("_Value")
+
 
 def summarize(
-    record: dict[str, Any],
+    record: RunRecord,
     recordings: list[Recording],
     queries: pd.DataFrame,
     spans: pd.DataFrame,
     energy: Energy,
     scorer: str,
-) -> dict[str, Any]:
+) -> Summary:
     """Counts, metrics, totals, breakdowns and warnings, in plain JSON types."""
-    planned = record["dataset"]["count"] * record["config"]["repeats"]
-    flags = flag_counts(queries)
-    summary = {
-        **{key: record[key] for key in ("run_id", "agent", "model")},
-        "dataset": record["dataset"]["name"],
-        "selection": {key: record["dataset"][key] for key in ("split", "available", "count")}
-        | {"method": record["dataset"]["selection"], "seed": record["config"]["seed"]},
+    dataset, scope, flags = record["dataset"], record["energy_scope"], flag_counts(queries)
+    planned, statuses = dataset["count"] * record["config"]["repeats"], Counter(queries.status)
+    # A recording that was killed has no stop line.
+    stops = [recording.stop for recording in recordings if recording.stop]
+    summary: Summary = {
+        "run_id": record["run_id"],
+        "agent": record["agent"],
+        "model": record["model"],
+        "dataset": dataset["name"],
+        "selection": {
+            "split": dataset["split"],
+            "available": dataset["available"],
+            "count": dataset["count"],
+            "method": dataset["selection"],
+            "seed": record["config"]["seed"],
+        },
         "scorer": scorer,
         "finished": len(queries) == planned,
         "planned": planned,
@@ -42,56 +56,83 @@ def summarize(
         "questions": queries.query_id.nunique(),
         "scored": queries.correct.count(),
         "correct": queries.correct.sum(),
-        "statuses": {status: (queries.status == status).sum() for status in ("ok", "error", "timeout")},
+        "statuses": {"ok": statuses["ok"], "error": statuses["error"], "timeout": statuses["timeout"]},
         "flags": dict(sorted(flags.items())),
         "unread_attachments": flags["unread_attachment"],
-        **metrics(queries, record["energy_scope"]),
-        **serving(record, queries, spans, energy),
+        **metrics(queries, scope),
+        **serving(queries, spans, energy, scope, record["server"]["software"]),
         "verification": record.get("verification"),
-        "energy_scope": record["energy_scope"],
+        "energy_scope": scope,
         **energy.facts,
         "seconds": Rows.of(queries).busy_seconds(),
-        **{name: _cpu_seconds(recordings, name) for name in ("harness_cpu_seconds", "machine_cpu_seconds")},
+        "harness_cpu_seconds": sum(stop["harness_cpu_seconds"] for stop in stops) if stops else None,
+        "machine_cpu_seconds": sum(stop["machine_cpu_seconds"] for stop in stops) if stops else None,
         "totals": _totals(queries),
-        **breakdowns(queries, spans, record["energy_scope"]),
+        **breakdowns(queries, spans, scope),
+        **warned([]),
+        **Carbon(),
     }
-    return plain(summary | {"warnings": [*warnings_of(record, summary, queries, spans), *energy.warnings]})
+    # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
+    starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
+    notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
+    summary = {**summary, **warned([*notes, *energy.warnings])}
+    return plain(summary)
 
 
-def carbon(summary: dict[str, Any], grams_per_kwh: float) -> dict[str, Any]:
+def carbon(figures: Metrics, grams_per_kwh: float) -> Carbon:
     """What the summary gains from a carbon intensity."""
     if not 0 <= grams_per_kwh < math.inf:
         raise UsageError("--carbon-intensity is grams of CO2e for each kWh. Give a number of 0 or more, such as 400.")
-    added: dict[str, Any] = {"carbon_grams_per_kwh": grams_per_kwh}
-    for per in ("query", "correct"):
-        metric = summary[f"joules_per_{per}"]
-        ends = {end: metric[end] and metric[end] * grams_per_kwh / _JOULES_PER_KWH for end in ("value", "low", "high")}
-        added[f"co2e_grams_per_{per}"] = metric | ends
-    return added
+
+    def grams(joules: Metric) -> Metric:
+        ends = joules["value"], joules["low"], joules["high"]
+        value, low, high = (end and end * grams_per_kwh / _JOULES_PER_KWH for end in ends)
+        return {**joules, "value": value, "low": low, "high": high}
+
+    return {
+        "carbon_grams_per_kwh": grams_per_kwh,
+        "co2e_grams_per_query": grams(figures["joules_per_query"]),
+        "co2e_grams_per_correct": grams(figures["joules_per_correct"]),
+    }
 
 
-def _totals(queries: pd.DataFrame) -> dict[str, Any]:
-    """A total is null if any query's part is unknown."""
-    counts = {name: billed(queries, name) for name in TOKEN_COUNTS}
-    counts |= {name: numbers(queries, name) for name in ("lm_calls", "tool_calls")}
-    parts = ("", "lm_", "tool_", "overhead_", "prefill_", "decode_", "gpu_", "cpu_", "dram_")
-    amounts = {name: numbers(queries, name) for name in (*(f"{part}joules" for part in parts), "joules_above_idle")}
-    amounts |= {name: billed(queries, name) for name in ("cost_usd", "provider_joules_low", "provider_joules_high")}
-    totals: dict[str, Any] = {name: plain(own.sum()) if len(own) else None for name, own in (counts | amounts).items()}
-    return totals | {name: int(totals[name]) for name in counts if totals[name] is not None}
+def _totals(queries: pd.DataFrame) -> Totals:
+    def total(column: np.ndarray) -> float | None:
+        return plain(column.sum()) if len(column) else None
+
+    def count(column: np.ndarray) -> int | None:
+        return None if (found := total(column)) is None else int(found)
+
+    return {
+        "input_tokens": count(billed(queries, "input_tokens")),
+        "output_tokens": count(billed(queries, "output_tokens")),
+        "cached_tokens": count(billed(queries, "cached_tokens")),
+        "reasoning_tokens": count(billed(queries, "reasoning_tokens")),
+        "lm_calls": count(numbers(queries, "lm_calls")),
+        "tool_calls": count(numbers(queries, "tool_calls")),
+        "joules": total(numbers(queries, "joules")),
+        "lm_joules": total(numbers(queries, "lm_joules")),
+        "tool_joules": total(numbers(queries, "tool_joules")),
+        "overhead_joules": total(numbers(queries, "overhead_joules")),
+        "prefill_joules": total(numbers(queries, "prefill_joules")),
+        "decode_joules": total(numbers(queries, "decode_joules")),
+        "gpu_joules": total(numbers(queries, "gpu_joules")),
+        "cpu_joules": total(numbers(queries, "cpu_joules")),
+        "dram_joules": total(numbers(queries, "dram_joules")),
+        "joules_above_idle": total(numbers(queries, "joules_above_idle")),
+        "cost_usd": total(billed(queries, "cost_usd")),
+        "provider_joules_low": total(billed(queries, "provider_joules_low")),
+        "provider_joules_high": total(billed(queries, "provider_joules_high")),
+    }
 
 
-def _cpu_seconds(recordings: list[Recording], name: str) -> float | None:
-    """A recording that was killed has no such figure."""
-    known = [seconds for recording in recordings if (seconds := (recording.stop or {}).get(name)) is not None]
-    return sum(known) if known else None
-
-
-def plain(value: Any) -> Any:
+def plain(value: _Value) -> _Value:
     """`value` in JSON's types, with null for whatever is not a finite number."""
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
+    own: Any = value.item() if isinstance(value, np.generic) else value
+    if isinstance(own, dict):
+        own = {str(key): plain(item) for key, item in own.items()}
+    elif isinstance(own, list | tuple):
+        own = [plain(item) for item in own]
+    elif own is pd.NA or (isinstance(own, float) and not math.isfinite(own)):
+        own = None
+    return own

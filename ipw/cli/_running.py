@@ -3,8 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import typer
 
@@ -15,7 +14,7 @@ from ipw.runs._run import Outcome
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[[Any], None]]:
+def progress() -> Iterator[ProgressDisplay]:
     """A progress display. Whatever a tool prints meanwhile stays out of the results on standard output."""
     with contextlib.redirect_stdout(sys.stderr), ProgressDisplay() as display:
         yield display

@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import openai
@@ -16,6 +16,7 @@ from agno.models.openai.like import OpenAILike
 from agno.models.utils import get_model
 
 from ipw._child import Child
+from ipw._records.run import EngineFacts, Scope
 from ipw.errors import IpwError, UsageError
 from ipw.models._server import SGLang, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
@@ -34,10 +35,9 @@ class Connection:
 
     model: Model
     # Whether this machine's sensors see the model's work.
-    scope: Literal["full", "client"]
+    scope: Scope
     engine: Child | None = None
-    # What the embedded engine runs on: `gpu` and `threads`.
-    engine_facts: dict[str, Any] = field(default_factory=dict)
+    engine_facts: EngineFacts = field(default_factory=lambda: EngineFacts())
     max_tokens: int | None = None
     temperature: float | None = None
     # Whether a provider runs it, where no meter can be.
@@ -121,7 +121,8 @@ def _embedded(spec: str, slots: int, context_tokens: int, threads: int | None) -
             raise UsageError(f"Cannot load {path}. {error}\nIf the file is damaged, fetch it again.") from error
         raise
     name = DEMONSTRATION_NAME if spec == "local" else path.stem
-    return Connection(_compatible(name, f"{facts.pop('address')}/v1", key), "full", engine, facts)
+    model = _compatible(name, f"{facts['address']}/v1", key)
+    return Connection(model, "full", engine, {"gpu": facts["gpu"], "threads": facts["threads"]})
 
 
 def _elsewhere(spec: str, base_url: str | None) -> Connection:

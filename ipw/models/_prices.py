@@ -13,6 +13,8 @@ from typing import Any
 from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openai.like import OpenAILike
 
+from ipw._records.lines import Bill
+from ipw._records.run import PriceFacts
 from ipw.models._connect import Connection
 from ipw.telemetry._spans import Span
 
@@ -25,7 +27,7 @@ class Prices:
     """The prices of one model. `facts` is None where the list does not have it."""
 
     def __init__(self, connection: Connection) -> None:
-        self.facts: dict[str, Any] | None = None
+        self.facts: PriceFacts | None = None
         self._name, self._impacts = connection.model.id, None
         if connection.scope == "full":
             return
@@ -50,15 +52,15 @@ class Prices:
             self._impacts = llm_impacts
             self.facts["provider_energy_source"] = f"estimated by ecologits {version('ecologits')}"
 
-    def of(self, spans: Sequence[Span]) -> dict[str, float]:
+    def of(self, spans: Sequence[Span]) -> Bill:
         """A query's `cost_usd` and `provider_joules_low` and `_high`, as far as they are known."""
         calls = [s for s in spans if s.kind == "lm" and ("error" not in s.metadata or "input_tokens" in s.metadata)]
         if not self.facts or not all({"input_tokens", "output_tokens"} <= call.metadata.keys() for call in calls):
             return {}
         # With no span at all, the model was called where we could not see it, or not called.
-        return self._dollars(calls) | self._provider_joules(calls) if spans else {}
+        return {"cost_usd": self._dollars(calls), **self._provider_joules(calls)} if spans else {}
 
-    def _dollars(self, calls: list[Span]) -> dict[str, float]:
+    def _dollars(self, calls: list[Span]) -> float:
         from genai_prices import Usage
 
         total = 0.0
@@ -72,9 +74,9 @@ class Prices:
             )
             price = self._listed.model.calc_price(usage, self._listed.provider, genai_request_timestamp=when)
             total += float(price.total_price)
-        return {"cost_usd": total}
+        return total
 
-    def _provider_joules(self, calls: list[Span]) -> dict[str, float]:
+    def _provider_joules(self, calls: list[Span]) -> Bill:
         if self._impacts is None:
             return {}
         low = high = 0.0

@@ -12,6 +12,9 @@ from agno.models.openai import OpenAIChat
 from agno.models.openai.like import OpenAILike
 from prometheus_client.parser import text_string_to_metric_families
 
+from ipw._records.lines import Counters
+from ipw._records.run import ServerFacts
+
 # The counters at /metrics, after the server's name: prompt tokens, and the two names for output tokens.
 _COUNTERS = {"prompt": "input_tokens", "generation": "output_tokens", "predicted": "output_tokens"}
 _COUNTER = re.compile(
@@ -33,7 +36,7 @@ def asking_for_timings(model: Model) -> dict[str, bool]:
     return {"return_meta_info": True} if isinstance(model, SGLang) else {}
 
 
-def token_counters(model: Model) -> dict[str, Any] | None:
+def token_counters(model: Model) -> Counters | None:
     """The tokens that the server has read and written for all its clients, if it has /metrics."""
     # Only these lines are parsed, since a page of histograms would cost CPU time that is metered.
     lines, counts = _COUNTER.findall(_text(model, "metrics", root=True)), Counter[str]()
@@ -43,8 +46,14 @@ def token_counters(model: Model) -> dict[str, Any] | None:
             counts[name] += int(sum(sample.value for sample in family.samples))
     except (ValueError, OverflowError):
         return None
-    # llama.cpp counts only the prompt tokens that it computed.
-    return {**counts, "counts_cached": not lines[0].startswith("llamacpp")} if len(counts) == 2 else None
+    if len(counts) < 2:
+        return None
+    return {
+        "input_tokens": counts["input_tokens"],
+        "output_tokens": counts["output_tokens"],
+        # llama.cpp counts only the prompt tokens that it computed.
+        "counts_cached": not lines[0].startswith("llamacpp"),
+    }
 
 
 def served_models(model: Model) -> list[dict[str, Any]]:
@@ -58,12 +67,11 @@ def denies_tools(model: Model) -> bool:
     return _at(_ask(model, "props"), "chat_template_caps", "supports_tools") is False
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: Model) -> ServerFacts:
     """What llama.cpp, Ollama, vLLM or SGLang tells of itself; None for what it does not."""
-    facts = dict.fromkeys(["software", "version", "model", "quantization", "context_tokens"])
     if (props := _ask(model, "props")) and ("build_info" in props or "chat_template_caps" in props):
         listed = next(iter(served_models(model)), {})
-        return facts | {
+        return {
             "software": "llama.cpp",
             "version": props.get("build_info"),
             "model": PurePath(str(props.get("model_path", ""))).name or None,
@@ -73,20 +81,22 @@ def describe(model: Model) -> dict[str, Any]:
     if version := _ask(model, "api/version").get("version"):
         running = _ask(model, "api/ps").get("models") or []
         loaded: dict[str, Any] = next((m for m in running if _at(m, "name") in (model.id, f"{model.id}:latest")), {})
-        return facts | {
+        return {
             "software": "Ollama",
             "version": version,
             "model": loaded.get("name"),
             "quantization": _at(loaded, "details", "quantization_level"),
             "context_tokens": loaded.get("context_length"),
         }
-    if listed := next((m for m in served_models(model) if m["id"] == model.id), {}):
-        facts |= {"model": listed.get("root") or listed["id"], "context_tokens": listed.get("max_model_len")}
-        if listed.get("owned_by") == "vllm":
-            facts |= {"software": "vLLM", "version": _ask(model, "version").get("version")}
-    if isinstance(model, SGLang):
-        facts["software"] = "SGLang"
-    return facts
+    listed = next((m for m in served_models(model) if m["id"] == model.id), {})
+    is_vllm = listed.get("owned_by") == "vllm"
+    return {
+        "software": "SGLang" if isinstance(model, SGLang) else "vLLM" if is_vllm else None,
+        "version": _ask(model, "version").get("version") if is_vllm else None,
+        "model": listed.get("root") or listed.get("id"),
+        "quantization": None,
+        "context_tokens": listed.get("max_model_len"),
+    }
 
 
 def _ask(model: Model, path: str, *, root: bool = True) -> dict[str, Any]:

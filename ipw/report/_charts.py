@@ -1,19 +1,19 @@
 """What each plot shows, apart from how it is drawn. The page draws these as SVG, and an export with matplotlib."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from ipw._records.summary import Metric, Summary
 from ipw.analysis._breakdowns import outcomes
 from ipw.analysis._compare import Comparison
 from ipw.analysis._figures import figure, percent
 from ipw.analysis._power import power_of
 from ipw.analysis._results import Results
 from ipw.analysis._rows import numbers
-from ipw.report._facts import OUTCOME_NAMES, PARTS, source_of
+from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of
 
 Shape = Literal["line", "whiskers", "dots", "markers", "bars", "bands", "slivers"]
 # Light, then dark.
@@ -93,7 +93,7 @@ def run_charts(results: Results) -> list[Chart]:
 def comparison_charts(comparison: Comparison) -> list[Chart]:
     """A frontier for each group of runs that may be ranked together."""
     charts = []
-    for group in sorted({row["group"] for row in comparison.rows} - {None}):
+    for group in sorted({row["group"] for row in comparison.rows if row["group"]}):
         rows = [row for row in comparison.rows if row["group"] == group]
         unit = f"Joules per query ({rows[0]['basis']})" if comparison.by == "joules" else "Dollars per query"
         points = [(row["label"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
@@ -138,17 +138,21 @@ def _power(results: Results) -> list[Chart | None]:
     return charts
 
 
-def _where(summary: dict[str, Any]) -> list[Chart]:
+def _where(summary: Summary) -> list[Chart]:
     totals = summary["totals"]
     if not totals["joules"]:
         return []
     colours = {"correct": "green", "unscored": "grey"}
     by_part = [
-        (label.title(), totals[name], colour)
-        for (name, label), colour in zip(PARTS.items(), ("blue", "amber", "grey"), strict=True)
+        (label.title(), joules, colour)
+        for (label, joules), colour in zip(parts_of(totals).items(), ("blue", "amber", "grey"), strict=True)
     ]
     by_outcome = [
-        (f"{OUTCOME_NAMES[row['outcome']]} ({row['queries']:,})", row["joules"], colours.get(row["outcome"], "red"))
+        (
+            f"{OUTCOME_NAMES[row['outcome']]} ({row['queries']:,})",
+            row["joules"] or 0.0,
+            colours.get(row["outcome"], "red"),
+        )
         for row in summary["by_outcome"]
     ]
     charts = []
@@ -199,15 +203,15 @@ def _frontier(
     name: str,
     title: str,
     unit: str,
-    points: Sequence[tuple[str, dict[str, Any], dict[str, Any], bool | None]],
+    points: Sequence[tuple[str, Metric, Metric, bool | None]],
     legend: str | None,
 ) -> Chart | None:
     """Each point has a label, a cost, an accuracy, and whether it stands out."""
     known = [point for point in points if point[1]["value"] is not None and point[2]["value"] is not None]
     if not known:
         return None
-    ends = operator.itemgetter("value", "low", "high")
-    x, y = np.array([[ends(cost), ends(accuracy)] for _, cost, accuracy, _ in known], np.float64).swapaxes(0, 1)
+    ends = [[(own["value"], own["low"], own["high"]) for own in (cost, accuracy)] for _, cost, accuracy, _ in known]
+    x, y = np.array(ends, np.float64).swapaxes(0, 1)
     y, gap = 100 * y, np.full(len(known), np.nan)
     # The interval of a handful of questions would squeeze everything else against the axis.
     x = np.fmin(x, 2 * x[:, 0].max())

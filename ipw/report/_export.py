@@ -74,7 +74,7 @@ def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> 
         case "perfetto", Results() as run:
             write_text(path, trace_of(run))
         case "share", Results() as run:
-            copy = write_shareable(RunFolder(run.path), path, machine_of(run.record))
+            copy = write_shareable(RunFolder(run.path), path, machine_of(run.record["hardware"]))
             rebuild(copy, run.summary.get("carbon_grams_per_kwh"))
         case "gaia", Results() as run:
             write_text(path, _submission(run, repeat))

@@ -1,9 +1,11 @@
 """A run or a comparison as plain text and tables, which the terminal, the page and the exports all show."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from ipw._records.comparison import RankedRun
+from ipw._records.rows import Story
+from ipw._records.summary import Group, Metric, Summary, Totals
 from ipw.analysis._compare import Comparison
 from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval
 from ipw.analysis._likeness import worded
@@ -17,7 +19,6 @@ OUTCOME_NAMES = {
     "error": "Error",
     "unscored": "Unscored",
 }
-PARTS = {"lm_joules": "model", "tool_joules": "tools", "overhead_joules": "overhead"}
 _PHASES = {
     "server": "from the server's timings",
     "stream": "from the times of streamed tokens",
@@ -36,18 +37,18 @@ class Table:
     rows: list[list[str]]
 
 
-def title_of(summary: dict[str, Any]) -> str:
+def title_of(summary: Summary) -> str:
     """What ran."""
     return f"{summary['agent']} with {summary['model']} on {summary['dataset']}"
 
 
-def source_of(summary: dict[str, Any]) -> str:
+def source_of(summary: Summary | Story) -> str:
     """What kind of joules a run's are."""
     source = summary["energy_source"].replace("mixed", "partly estimated")
     return source + (", the client's alone" if summary["energy_scope"] == "client" else "")
 
 
-def selection_of(summary: dict[str, Any]) -> str:
+def selection_of(summary: Summary) -> str:
     """How the questions were chosen."""
     chosen = summary["selection"]
     count, available = f"{chosen['count']:,}", f"{chosen['available']:,}"
@@ -62,17 +63,23 @@ def selection_of(summary: dict[str, Any]) -> str:
     )
 
 
-def explained(metric: dict[str, Any], unit: str = "", word: Callable[[float], str] = figure) -> str:
+def explained(metric: Metric, unit: str = "", word: Callable[[float | None], str] = figure) -> str:
     """A metric with its interval, and why, if it has no value."""
     return with_interval(metric, unit, word) + (f". {metric['reason']}" if metric["value"] is None else "")
 
 
-def figures_of(summary: dict[str, Any]) -> dict[str, str]:
+def parts_of(totals: Totals) -> dict[str, float]:
+    """The parts that add up to a run's joules, where those are known."""
+    parts = {"model": totals["lm_joules"], "tools": totals["tool_joules"], "overhead": totals["overhead_joules"]}
+    return {name: joules or 0.0 for name, joules in parts.items()}
+
+
+def figures_of(summary: Summary) -> dict[str, str]:
     """A run's main figures by name. Those in brackets are 95% intervals."""
     totals, count, latency = summary["totals"], max(summary["queries"], 1), summary["latency_seconds"]
 
-    def each(name: str) -> str:
-        return "unknown" if totals[name] is None else f"{totals[name] / count:,.0f}"
+    def each(total: int | None) -> str:
+        return "unknown" if total is None else f"{total / count:,.0f}"
 
     shown = {
         "Queries": f"{summary['queries']} of {summary['planned']}; {selection_of(summary)}",
@@ -89,38 +96,39 @@ def figures_of(summary: dict[str, Any]) -> dict[str, str]:
         shown["Dollars per query"] = (
             f"{explained(summary['usd_per_query'], word=dollars)}; {dollars(totals['cost_usd'])} in all"
         )
-    if totals["provider_joules_high"] is not None:
-        low, high = (figure(totals[f"provider_joules_{end}"] / count, 2) for end in ("low", "high"))
+    if totals["provider_joules_low"] is not None and totals["provider_joules_high"] is not None:
+        low, high = (figure(end / count, 2) for end in (totals["provider_joules_low"], totals["provider_joules_high"]))
         shown["Provider's energy"] = f"{low} to {high} J per query; EcoLogits' estimate, not measured"
     if "carbon_grams_per_kwh" in summary:
-        per = "correct" if summary["scored"] else "query"
-        grams = with_interval(summary[f"co2e_grams_per_{per}"], " g")
-        shown[f"CO2e per {per.replace('correct', 'correct answer')}"] = (
-            f"{grams} at {summary['carbon_grams_per_kwh']:g} g/kWh"
-        )
+        per = "correct answer" if summary["scored"] else "query"
+        grams = summary["co2e_grams_per_correct"] if summary["scored"] else summary["co2e_grams_per_query"]
+        shown[f"CO2e per {per}"] = f"{with_interval(grams, ' g')} at {summary['carbon_grams_per_kwh']:g} g/kWh"
     if summary["joules_per_output_token"]["value"] is not None:
         shown["Joules per output token"] = with_interval(summary["joules_per_output_token"], " J")
-    tokens = f"{each('input_tokens')} in, {each('output_tokens')} out"
+    tokens = f"{each(totals['input_tokens'])} in, {each(totals['output_tokens'])} out"
     shown["Tokens per query"] = tokens.replace("unknown in, unknown out", "unknown")
     if summary["queries"]:
         shown["Seconds per query"] = f"median {figure(latency['p50']['value'])}, p95 {figure(latency['p95']['value'])}"
     return shown | _energy(summary) | (_serving(summary) if summary["energy_scope"] != "client" else {})
 
 
-def phases_of(summary: dict[str, Any]) -> str:
+def phases_of(summary: Summary) -> str:
     """Where the calls' phases come from, such as `from the server's timings`."""
     calls = {name: count for name, count in summary["phases"]["calls"].items() if count}
     return listed([_PHASES[name] + f" ({count:,} calls)" * (len(calls) > 1) for name, count in calls.items()])
 
 
-def _serving(summary: dict[str, Any]) -> dict[str, str]:
+def _serving(summary: Summary) -> dict[str, str]:
     phases, totals, shown = summary["phases"], summary["totals"], {}
     read = "input token" + " not cached" * phases["cached_tokens_known"]
-    for name, metric, token in [("prefill", "input", read), ("decode", "decoded", "output token")]:
-        if (rate := summary[f"joules_per_{metric}_token"])["value"] is not None:
-            shown[name.title()] = f"{with_interval(rate, ' J')} per {token}"
-            if (joules := totals[f"{name}_joules"]) is not None:
-                shown[name.title()] += f"; {figure(joules)} J in all, {percent(joules / totals['joules'])}"
+    for name, rate, joules, token in [
+        ("Prefill", summary["joules_per_input_token"], totals["prefill_joules"], read),
+        ("Decode", summary["joules_per_decoded_token"], totals["decode_joules"], "output token"),
+    ]:
+        if rate["value"] is not None:
+            shown[name] = f"{with_interval(rate, ' J')} per {token}"
+            if joules is not None and totals["joules"]:
+                shown[name] += f"; {figure(joules)} J in all, {percent(joules / totals['joules'])}"
     if summary["mean_batch"] is not None:
         shown["Mean batch"] = f"{summary['mean_batch']:.1f} calls served at once"
     if source := phases_of(summary):
@@ -130,7 +138,7 @@ def _serving(summary: dict[str, Any]) -> dict[str, str]:
     return shown | ({"Verification": verification["sentence"]} if verification else {})
 
 
-def _energy(summary: dict[str, Any]) -> dict[str, str]:
+def _energy(summary: Summary) -> dict[str, str]:
     totals, devices = summary["totals"], summary["energy_basis"]
     shown = {"Energy": f"{source_of(summary)} ({', '.join(counted(device['name'] for device in devices))})"}
     if len(devices) > 1:
@@ -140,7 +148,7 @@ def _energy(summary: dict[str, Any]) -> dict[str, str]:
         )
     if totals["joules"] and summary["energy_scope"] != "client":
         shown["Split"] = ", ".join(
-            f"{label} {percent(totals[name] / totals['joules'])}" for name, label in PARTS.items()
+            f"{label} {percent(joules / totals['joules'])}" for label, joules in parts_of(totals).items()
         )
         if lost := [row for row in summary["by_outcome"] if row["outcome"] not in ("correct", "unscored")]:
             shown["Spent on failures"] = ", ".join(
@@ -153,20 +161,20 @@ def _energy(summary: dict[str, Any]) -> dict[str, str]:
     return shown
 
 
-def breakdown_tables(summary: dict[str, Any]) -> list[Table]:
+def breakdown_tables(summary: Summary) -> list[Table]:
     """The breakdowns that have something to show."""
 
-    def groups(name: str, key: str) -> Table:
+    def groups(name: str, heading: str, named: Iterable[tuple[str, Group]]) -> Table:
         rows = [
             [
-                str(row[key]),
+                label,
                 f"{row['queries']:,}",
                 with_interval(row["accuracy"], word=percent),
-                *(with_interval(row[f"joules_per_{per}"]) for per in ("query", "correct")),
+                *(with_interval(row[key]) for key in ("joules_per_query", "joules_per_correct")),
             ]
-            for row in summary[f"by_{name}"]
+            for label, row in named
         ]
-        header = [key.title(), "Queries", "Accuracy", "J per query", "J per correct answer"]
+        header = [heading, "Queries", "Accuracy", "J per query", "J per correct answer"]
         known = [place for place in range(len(header)) if not place or any(row[place] != "unknown" for row in rows)]
         header, *rows = ([row[place] for place in known] for row in [header, *rows])
         return Table(f"By {name}", header, rows if len(rows) > 1 else [])
@@ -183,17 +191,17 @@ def breakdown_tables(summary: dict[str, Any]) -> list[Table]:
         for row in summary["by_tool"]
     ]
     tables = [
-        groups("category", "category"),
+        groups("category", "Category", ((row["category"], row) for row in summary["by_category"])),
         Table("By tool", ["Tool", "Calls", "Errors", "Seconds", "Joules", "Share"], tools),
-        groups("pass", "repeat"),
+        groups("pass", "Repeat", ((str(row["repeat"]), row) for row in summary["by_pass"])),
     ]
     return [table for table in tables if table.rows]
 
 
-def in_order(comparison: Comparison) -> list[dict[str, Any]]:
+def in_order(comparison: Comparison) -> list[RankedRun]:
     """The runs by group, then from the cheapest correct answer on."""
 
-    def place(row: dict[str, Any]) -> list[float]:
+    def place(row: RankedRun) -> list[float]:
         keys = row["group"], row["rank"], row["cost_per_correct"]["value"], row["cost_per_query"]["value"]
         return [float("inf") if key is None else key for key in keys]
 
@@ -212,7 +220,7 @@ def ranking_table(comparison: Comparison) -> Table:
             "-" if row["rank"] is None else f"{row['rank']}" + f" in group {row['group']}" * apart,
             *[f"{row['questions']:,}"] * uneven,
             with_interval(row["accuracy"], word=percent),
-            *(with_interval(row[f"cost_per_{per}"], word=word) for per in ("correct", "query")),
+            *(with_interval(row[key], word=word) for key in ("cost_per_correct", "cost_per_query")),
             {True: "yes", False: "no", None: "-"}[row["frontier"]],
             *[row["basis"]] * apart,
         ]
@@ -229,7 +237,7 @@ def ranking_table(comparison: Comparison) -> Table:
 def settings_table(comparison: Comparison) -> Table:
     """What differs, with a column for each run."""
 
-    def cell(value: Any) -> str:
+    def cell(value: object) -> str:
         text = worded(value)
         return text if len(text) <= 100 else f"{text[:100]}…"
 

@@ -14,9 +14,9 @@ _HOW = {
 def methods_of(results: Results) -> str:
     """What ran, on what, how it was metered, and what the intervals mean."""
     record, summary, config = results.record, results.summary, results.record["config"]
-    server, hardware = record.get("server") or {}, record["hardware"]
-    tools = [tool["name"] for tool in (record.get("agent_facts") or {}).get("tools", ())]
-    served = [" ".join(filter(None, [server.get("software"), server.get("version")])), server.get("quantization")]
+    server, hardware = record["server"], record["hardware"]
+    tools = [tool["name"] for tool in record["agent_facts"].get("tools", [])]
+    served = [" ".join(filter(None, [server["software"], server["version"]])), server["quantization"]]
     served.append(
         "the server's temperature" if config["temperature"] is None else f"temperature {config['temperature']:g}"
     )

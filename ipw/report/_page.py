@@ -4,13 +4,14 @@ import base64
 import functools
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from ipw._records.summary import Metric
 from ipw._text import inert
 from ipw.analysis._breakdowns import outcomes
 from ipw.analysis._compare import Comparison
@@ -95,7 +96,7 @@ def comparison_page(comparison: Comparison) -> str:
     )
 
 
-def _tile(name: str, metric: dict[str, Any], word: Callable[[float], str], unit: str, remark: str) -> dict[str, str]:
+def _tile(name: str, metric: Metric, word: Callable[[float | None], str], unit: str, remark: str) -> dict[str, str]:
     value, low, high = metric["value"], metric["low"], metric["high"]
     shown = word(value) if value is not None else f"> {word(low)}" if low else ""
     below = metric.get("reason") or f"95% interval {word(low)} to {word(high)}"
@@ -112,11 +113,11 @@ def _queries(results: Results) -> tuple[str, list[str]]:
     """The table's data as JSON that is safe inside a script element, and what had to be left out of it."""
     queries = results.queries
     texts = {"Query": queries.query_id, "Category": queries.category, "Answer": queries.answer}
-    columns: dict[str, list[Any]] = {
+    columns: dict[str, Sequence[str | float | None]] = {
         name: [_cut(text, _CELL_CHARACTERS) for text in column.to_numpy(object, na_value=None)]
         for name, column in texts.items()
     }
-    columns = {"Query": columns["Query"], "Outcome": [_facts.OUTCOME_NAMES[o] for o in outcomes(queries)]} | columns
+    columns = {"Query": columns["Query"], "Outcome": [_facts.OUTCOME_NAMES[o] for o in outcomes(queries)], **columns}
     for name, heading in _NUMBERS.items():
         if np.nan_to_num(values := numbers(queries, name)).any():
             columns[heading] = [None if value != value else _short(value) for value in values.tolist()]
@@ -138,7 +139,7 @@ def _queries(results: Results) -> tuple[str, list[str]]:
     return f'{{"columns":{json.dumps(list(columns))},"rows":[{body}]}}', left_out
 
 
-def _within(room: int, rows: list[int], value_of: Callable[[int], Any]) -> dict[int, str]:
+def _within(room: int, rows: list[int], value_of: Callable[[int], object]) -> dict[int, str]:
     """The JSON of as many rows as fit. One that is far too large leaves the room to the others."""
     kept, largest = {}, room // 4
     for row in rows:
@@ -150,7 +151,7 @@ def _within(room: int, rows: list[int], value_of: Callable[[int], Any]) -> dict[
     return kept
 
 
-def _shortened(fields: dict[str, Any]) -> dict[str, Any]:
+def _shortened(fields: Mapping[str, object]) -> dict[str, object]:
     """Without what is empty, and with long texts and numbers cut."""
     shorten: dict[type, Callable[[Any], Any]] = {
         str: _cut,
@@ -172,7 +173,7 @@ def _cut(text: str | None, most: int = _TEXT_CHARACTERS) -> str | None:
     return text and inert(text[:most]) + (f"… [{len(text) - most:,} more]" if len(text) > most else "")
 
 
-def _render(template: str, **values: Any) -> str:
+def _render(template: str, **values: object) -> str:
     return inert(_environment().get_template(template).render(values))
 
 

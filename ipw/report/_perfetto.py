@@ -3,7 +3,6 @@
 import heapq
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,11 +42,11 @@ def trace_of(results: Results) -> str:
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms", "otherData": about}, allow_nan=False)
 
 
-def _named(pid: int, title: str) -> dict[str, Any]:
+def _named(pid: int, title: str) -> dict[str, object]:
     return {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": title}}
 
 
-def _slices(pid: int, rows: pd.DataFrame, power: Power) -> Iterator[dict[str, Any]]:
+def _slices(pid: int, rows: pd.DataFrame, power: Power) -> Iterator[dict[str, object]]:
     """Slices of one lane may not overlap, so each takes the lane that came free first, or a new one."""
     rows = rows.assign(start_unix=power.seconds_at(rows.start_unix.to_numpy())).sort_values("start_unix", kind="stable")
     lanes: list[tuple[int, int]] = []

@@ -1,7 +1,6 @@
 """Lay a chart out for the page. Importing matplotlib would take longer than all the rest of a short run's report."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ _BOX, _POINT = "M{0} {1}H{2}V{3}H{0}z", "M{0} {1}h0"
 _PATTERNS = {"bars": _BOX, "bands": _BOX, "slivers": _BOX, "dots": _POINT, "markers": _POINT}
 
 
-def layout(chart: Chart) -> dict[str, Any]:
+def layout(chart: Chart) -> dict[str, object]:
     """Every position in percent of the plot, from its top left, so that it stretches and its text does not."""
     right, top = chart.reach()
     return {

@@ -1,12 +1,12 @@
 """A run, a query or a comparison in the terminal."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import rich.box
 import rich.table
 from rich.console import Console
 
+from ipw._records.rows import Story
 from ipw._text import inert
 from ipw.analysis._compare import Comparison
 from ipw.analysis._figures import figure
@@ -54,7 +54,7 @@ def print_comparison(comparison: Comparison) -> None:
     _print_notes(console, comparison.notes + ["The page has each run's own warnings; read them too."] * warned)
 
 
-def print_query(story: dict[str, Any]) -> None:
+def print_query(story: Story) -> None:
     """Print one repeat of one query, step by step."""
     console, source = _console(), source_of(story)
     heading = f"Query {story['query_id']}, repeat {story['repeat']}: {OUTCOME_NAMES[story['outcome']].lower()}"
@@ -73,7 +73,8 @@ def print_query(story: dict[str, Any]) -> None:
             facts.append(f"waited {figure(step['queue_seconds'])} s")
         kind = "model" if step["kind"] == "lm" else step["kind"]
         console.print(inert(f"{number}. {kind} {step['name']}: {', '.join(filter(None, facts))}"), style="cyan")
-        _print_fields(console, {f"   {key}": step.get(key) for key in ("thought", "input", "observation", "error")})
+        texts = {"thought": step.get("thought"), "input": step.get("input"), "observation": step.get("observation")}
+        _print_fields(console, {f"   {key}": text for key, text in (texts | {"error": step["error"]}).items()})
     console.print(f"Overhead: {figure(story['overhead_joules'])} J", style="cyan")
     _print_fields(console, {key.title(): story[key] for key in ("reply", "answer", "expected", "error")})
     console.print()
@@ -109,8 +110,14 @@ def _print_table(console: Console, table: Table) -> None:
     def show(shown: list[list[str]], first: int, *, headed: bool) -> None:
         named = zip(header[first:], widths[first:], strict=True)
         columns = (rich.table.Column(name, width=width, overflow="fold") for name, width in named)
-        style: dict[str, Any] = {"show_edge": False, "pad_edge": False, "collapse_padding": True, "show_header": headed}
-        drawn = rich.table.Table(*columns, box=rich.box.SIMPLE_HEAD, **style)
+        drawn = rich.table.Table(
+            *columns,
+            box=rich.box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+            show_header=headed,
+        )
         for row in shown:
             drawn.add_row(*row[first:])
         _print_trimmed(console, drawn)

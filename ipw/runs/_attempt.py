@@ -3,11 +3,11 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
+from ipw._records.lines import EndLine, Place, StartLine, TraceStep
 from ipw._settings import RunConfig
 from ipw.agents._episode import Episode, Solver
-from ipw.agents._result import AgentRunResult
+from ipw.agents._result import AgentRunResult, Step
 from ipw.datasets._dataset import Question
 from ipw.errors import IpwError, QueryTimeoutError
 from ipw.models._prices import Prices
@@ -23,7 +23,7 @@ class Attempt:
         self.number, self.question = number, question
         self.result: AgentRunResult | None = None
         self.error: BaseException | None = None
-        self._place = {"attempt": number, "query_id": question.id, "repeat": repeat, "position": position}
+        self._place: Place = {"attempt": number, "query_id": question.id, "repeat": repeat, "position": position}
         self._store_trace = config.store_trace
         self.episode = Episode(
             label=f"query {question.id}",
@@ -34,7 +34,7 @@ class Attempt:
         if question.attachment:
             attach(self.episode, Path(question.attachment), config)
 
-    def start_line(self) -> dict[str, Any]:
+    def start_line(self) -> StartLine:
         """What the journal says before the work starts."""
         return {"type": "start", **self._place, "start_unix": now()}
 
@@ -47,7 +47,7 @@ class Attempt:
             self.error = error
         self._end_unix = now()
 
-    def end_line(self, prices: Prices) -> dict[str, Any]:
+    def end_line(self, prices: Prices) -> EndLine:
         """What the journal says once the work has ended, well or badly."""
         question, episode, error = self.question, self.episode, self.error
         events = episode.recorder.get_events()
@@ -62,14 +62,14 @@ class Attempt:
             "category": question.category,
             "expected": question.expected,
             "status": "ok" if self.result else "timeout" if isinstance(error, QueryTimeoutError) else "error",
-            "stop_reason": self.result and self.result.stop_reason,
+            "stop_reason": self.result.stop_reason if self.result else None,
             "error": None if self.result else message,
-            "reply": self.result and self.result.reply,
+            "reply": self.result.reply if self.result else None,
             "flags": sorted(episode.flags),
             **total_tokens(episode.calls),
             **prices.of(pair_events(events) if prices.facts else ()),
             "events": [(e.event_type, e.timestamp, e.metadata) for e in events],
-            "trace": [vars(step) for step in episode.steps] if self._store_trace else None,
+            "trace": [_traced(step) for step in episode.steps] if self._store_trace else None,
         }
 
     def close(self) -> None:
@@ -78,5 +78,17 @@ class Attempt:
         detach(self.episode)
 
 
-def _digest(*values: Any) -> str:
+def _traced(step: Step) -> TraceStep:
+    return {
+        "thought": step.thought,
+        "action": step.action,
+        "input": step.input,
+        "observation": step.observation,
+        "answer": step.answer,
+        "seconds": step.seconds,
+        "span_ids": list(step.span_ids),
+    }
+
+
+def _digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]

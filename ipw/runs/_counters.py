@@ -24,7 +24,7 @@ def logging_counters(model: Model, folder: RunFolder, recording: int) -> Iterato
 
     def watch() -> None:
         # A full disk is for the journal to report.
-        with contextlib.suppress(OSError), contextlib.closing(folder.appender("counters")) as log:
+        with contextlib.suppress(OSError), contextlib.closing(folder.counters.appender()) as log:
             log.add({"recording": recording, "unix": start, **first})
             ended = False
             while not ended:

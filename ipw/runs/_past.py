@@ -25,10 +25,10 @@ def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:
     """Read the journal. With `retry_errors`, a query that failed is not done."""
     recordings = read_journal(folder)
     attempts = [attempt for recording in recordings for attempt in recording.attempts]
-    kept = [a.entry for a in attempts if a.counts and (a.entry["status"] == "ok" or not retry_errors)]
+    kept = [a.end for a in attempts if a.end and a.counts and (a.end["status"] == "ok" or not retry_errors)]
     return Past(
         recordings=folder.next_recording(max((r.start["recording"] + 1 for r in recordings), default=0)),
         attempts=max((attempt.entry["attempt"] + 1 for attempt in attempts), default=0),
         done={(entry["repeat"], entry["position"]) for entry in kept},
-        spent_usd=sum(attempt.entry.get("cost_usd") or 0 for attempt in attempts),
+        spent_usd=sum(attempt.end.get("cost_usd") or 0 for attempt in attempts if attempt.end),
     )

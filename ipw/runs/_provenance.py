@@ -16,6 +16,7 @@ import psutil
 
 import ipw
 from ipw._names import name_of
+from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents._choose import agent_name
@@ -41,18 +42,17 @@ _PACKAGES = (
 )
 
 
-def record_of(setup: Setup) -> dict[str, Any]:
+def record_of(setup: Setup) -> RunFacts:
     """The record, in JSON's types and with no key in it."""
     config, connection = setup.config, setup.connection
     facts = machine_facts(config, connection, setup.sampler)
-    record = {
+    record: RunFacts = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "agent": agent_name(config),
         **facts,
         "dataset": setup.questions.facts,
         "scorer": setup.scorer.name,
         "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
-        # Relative paths in the settings start here.
         "working_directory": str(Path.cwd()),
         "agent_facts": setup.agent_facts,
         "price": setup.prices.facts,
@@ -66,12 +66,12 @@ def record_of(setup: Setup) -> dict[str, Any]:
     return stored(record)
 
 
-def machine_facts(config: RunConfig, connection: Connection, sampler: Sampler) -> dict[str, Any]:
+def machine_facts(config: RunConfig, connection: Connection, sampler: Sampler) -> MachineFacts:
     """The part of the record that says what serves the model, and what meters it."""
     return {
         "model": connection.model.id,
         "energy_scope": scope_of(config, connection),
-        "server": describe(connection.model) | connection.engine_facts,
+        "server": {**describe(connection.model), **connection.engine_facts},
         "sensors": sampler.facts,
         "hardware": hardware(),
     }
@@ -96,7 +96,7 @@ def _object_name(value: Any) -> str:
     return f"{OBJECT}{name}]"
 
 
-def hardware() -> dict[str, Any]:
+def hardware() -> Hardware:
     """This machine."""
     return {
         "host": platform.node(),

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ipw._records.run import RunFacts
 from ipw._secrets import HIDDEN
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
@@ -98,7 +99,7 @@ def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.P
     return config
 
 
-def _refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
+def _refuse_changes(before: RunFacts, now: RunFacts) -> None:
     for (what, old), new in zip(_identity(before).items(), _identity(now).values(), strict=True):
         if old != new and None not in (old, new):
             raise UsageError(
@@ -107,10 +108,10 @@ def _refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
             )
 
 
-def _identity(record: dict[str, Any]) -> dict[str, str | None]:
+def _identity(record: RunFacts) -> dict[str, str | None]:
     hardware, server = record["hardware"], record["server"]
     devices = [
-        f"{device['name']} ({device['uuid'] or device['id']}, by {device['sensor']})"
+        f"{device['name']} ({device.get('uuid') or device['id']}, by {device['sensor']})"
         for device in record["sensors"]["devices"]
     ]
     return {

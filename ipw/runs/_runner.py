@@ -53,11 +53,17 @@ class Runner:
         """Ask every question that is left. However this ends, the folder is valid."""
         sampler, number = self._setup.sampler, self._past.recordings
         with contextlib.ExitStack() as stack:
-            self._journal = stack.enter_context(contextlib.closing(self._folder.appender("journal")))
-            self._scores = stack.enter_context(contextlib.closing(self._folder.appender("scores")))
+            self._journal = stack.enter_context(contextlib.closing(self._folder.journal.appender()))
+            self._scores = stack.enter_context(contextlib.closing(self._folder.scores.appender()))
             self._journal.add(
-                {"type": "recording", "recording": number, "unix": now(), "anchor_seconds": ANCHOR_SECONDS}
-                | {"sensors": sampler.facts, "ipw": ipw.__version__}
+                {
+                    "type": "recording",
+                    "recording": number,
+                    "unix": now(),
+                    "anchor_seconds": ANCHOR_SECONDS,
+                    "sensors": sampler.facts,
+                    "ipw": ipw.__version__,
+                }
             )
             sampler.start(self._folder.readings_path(number))
             self._sync()
@@ -69,7 +75,7 @@ class Runner:
             # No other client has the embedded engine's key.
             if not connection.engine and scope_of(self._setup.config, connection) == "full":
                 stack.enter_context(logging_counters(connection.model, self._folder, number))
-            stack.callback(self._stop, self._cpu_seconds())
+            stack.callback(self._stop, *self._cpu_seconds())
             # Threads that last, since a new one for each query costs a quarter as much as the query itself.
             for _ in range(self._setup.config.concurrency):
                 threading.Thread(target=self._work, name="ipw-worker", daemon=True).start()
@@ -160,17 +166,24 @@ class Runner:
         self._scores.sync()
         self._journal.sync()
 
-    def _cpu_seconds(self) -> dict[str, float]:
+    def _cpu_seconds(self) -> tuple[float, float]:
         """CPU time so far: of this process and the sampler, and of the whole machine."""
         own, times = time.process_time(), psutil.cpu_times()
         with contextlib.suppress(psutil.Error):
             own += sum(psutil.Process(self._setup.sampler.pid).cpu_times()[:2])
         busy = sum(getattr(times, state, 0) for state in ("user", "nice", "system", "irq", "softirq"))
-        return {"harness_cpu_seconds": own, "machine_cpu_seconds": busy}
+        return own, busy
 
-    def _stop(self, cpu_at_start: dict[str, float]) -> None:
+    def _stop(self, own_at_start: float, busy_at_start: float) -> None:
         for attempt in self._running:
             attempt.close()
-        used = {name: max(0, seconds - cpu_at_start[name]) for name, seconds in self._cpu_seconds().items()}
-        self._journal.add({"type": "stop", "unix": now(), **used})
+        own, busy = self._cpu_seconds()
+        self._journal.add(
+            {
+                "type": "stop",
+                "unix": now(),
+                "harness_cpu_seconds": max(0, own - own_at_start),
+                "machine_cpu_seconds": max(0, busy - busy_at_start),
+            }
+        )
         self._sync()

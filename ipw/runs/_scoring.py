@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+from ipw._records.lines import EndLine, ScoreLine
 from ipw._settings import RunConfig
 from ipw._settings.dataset import DatasetSettings
 from ipw._settings.field import checked
@@ -50,23 +51,31 @@ def open_scorer(given: Any, settings: DatasetSettings) -> Iterator[Scorer]:
         yield dataclasses.replace(scorer, name=f"{scorer.name}:{settings.judge_model}")
 
 
-def verdict_line(scorer: Scorer, end: dict[str, Any]) -> dict[str, Any]:
+def verdict_line(scorer: Scorer, end: EndLine) -> ScoreLine:
     """The line of scores.jsonl for the attempt that `end` closes."""
     verdict = scorer.verdict(end["question"], end["reply"], end["expected"])
-    place = {key: end[key] for key in ("attempt", "query_id", "repeat")}
-    return {**place, "scorer": scorer.name, **{name: getattr(verdict, name) for name in verdict.__slots__}}
+    return {
+        "attempt": end["attempt"],
+        "query_id": end["query_id"],
+        "repeat": end["repeat"],
+        "scorer": scorer.name,
+        "answer": verdict.answer,
+        "correct": verdict.correct,
+        "error": verdict.error,
+        "score": verdict.score,
+    }
 
 
 def score_folder(folder: RunFolder, scorer: Scorer, *, again: bool = False) -> None:
     """Append a verdict for each attempt whose last one is not a sound one by `scorer`; with `again`, for all."""
     settled: set[int] = set()
-    for line in () if again else folder.entries("scores"):
+    for line in () if again else folder.scores:
         is_sound = line["scorer"] == scorer.name and not (line["error"] and scorer.needs_judge)
         (settled.add if is_sound else settled.discard)(line["attempt"])
     if scorer.needs_judge:
         _log.info("Judging the answers; this is not metered.")
-    with contextlib.closing(folder.appender("scores")) as scores:
-        for end in folder.entries("journal"):
+    with contextlib.closing(folder.scores.appender()) as scores:
+        for end in folder.journal:
             if end["type"] == "end" and end["attempt"] not in settled:
                 if end["status"] == "ok" and end.get("reply") is None:
                     raise UsageError(f"{folder.path} is a shareable copy, with no replies. Score the original.")

@@ -11,21 +11,21 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import filelock
 
+from ipw._records.lines import CounterLine, JournalLine, ScoreLine
+from ipw._records.run import RunFacts, RunRecord, Stamp
+from ipw._records.summary import Summary
 from ipw.errors import UsageError
-from ipw.store._lines import Appender, read_lines
+from ipw.store._lines import Log
 from ipw.store._study import cell_path
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-# What each line of the counters holds.
-COUNTER_KEYS = "recording unix input_tokens output_tokens counts_cached"
-_Log = Literal["journal", "scores", "counters"]
 
 
 class RunFolder:
@@ -34,7 +34,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         try:
-            self.record: dict[str, Any] = json.loads((self.path / "run.json").read_bytes())
+            self.record: RunRecord = json.loads((self.path / "run.json").read_bytes())
             version = int(self.record["format_version"])
         except OSError as error:
             if (cells := cell_path(self.path, "")).is_dir():
@@ -50,17 +50,18 @@ class RunFolder:
             )
 
     @classmethod
-    def create(cls, output_dir: str, record: dict[str, Any], name: str | None = None) -> Self:
+    def create(cls, output_dir: str, facts: RunFacts, name: str | None = None) -> Self:
         """A new folder, which gets its name only once it is whole. By default that is the run's id."""
-        words = (re.sub(r"[^\w.]+", "-", Path(record[key]).name)[:24] for key in ("agent", "model"))
+        words = (re.sub(r"[^\w.]+", "-", Path(own).name)[:24] for own in (facts["agent"], facts["model"]))
         run_id = "-".join([time.strftime("%Y%m%d-%H%M%S"), *words, secrets.token_hex(2)])
+        stamp: Stamp = {"format_version": FORMAT_VERSION, "run_id": run_id}
         parent = Path(output_dir).expanduser()
         parent.mkdir(parents=True, exist_ok=True)
         unnamed = parent / f".{run_id}"
         unnamed.mkdir()
         try:
             with (unnamed / "run.json").open("w") as file:
-                json.dump({"format_version": FORMAT_VERSION, "run_id": run_id, **record}, file, indent=2)
+                json.dump({**stamp, **facts}, file, indent=2)
                 file.flush()
                 os.fsync(file.fileno())
             return cls(unnamed.rename(parent / (name or run_id)))
@@ -75,20 +76,25 @@ class RunFolder:
         """A number that has no readings yet. A power cut may keep a file whose journal line it lost."""
         return next(n for n in itertools.count(at_least) if not self.readings_path(n).exists())
 
-    def entries(self, log: _Log) -> Iterator[dict[str, Any]]:
-        """The lines of the journal, the scores or the server's counters."""
-        return read_lines(self.path / f"{log}.jsonl")
+    @property
+    def journal(self) -> Log[JournalLine]:
+        """What happened."""
+        return Log(self.path / "journal.jsonl")
+
+    @property
+    def scores(self) -> Log[ScoreLine]:
+        """The verdicts."""
+        return Log(self.path / "scores.jsonl")
+
+    @property
+    def counters(self) -> Log[CounterLine]:
+        """The server's own counts of tokens."""
+        return Log(self.path / "counters.jsonl")
 
     def lacks_verdicts(self) -> bool:
         """Whether an attempt has ended that no scorer could judge, or has yet."""
-        scored = {
-            line["attempt"] for line in self.entries("scores") if line["correct"] is not None or not line["error"]
-        }
-        return any(line["type"] == "end" and line["attempt"] not in scored for line in self.entries("journal"))
-
-    def appender(self, log: _Log) -> Appender:
-        """Open one of the logs for more lines."""
-        return Appender(self.path / f"{log}.jsonl")
+        scored = {line["attempt"] for line in self.scores if line["correct"] is not None or not line["error"]}
+        return any(line["type"] == "end" and line["attempt"] not in scored for line in self.journal)
 
     def readings_path(self, recording: int) -> Path:
         """Where the sampler of this recording appends."""
@@ -98,7 +104,7 @@ class RunFolder:
         """Write a table in each of its formats."""
         write_table(self.path, name, frame)
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
+    def write_summary(self, summary: Summary) -> None:
         """Write summary.json."""
         text = json.dumps(summary, indent=2, allow_nan=False) + "\n"
         replace_file(self.path / "summary.json", lambda path: path.write_text(text))

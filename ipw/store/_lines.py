@@ -4,13 +4,15 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar, cast
 
 from ipw._secrets import environment_keys, scrubbed_json
 from ipw.errors import UsageError
 
+_Line = TypeVar("_Line")
 
-class Appender:
+
+class Appender(Generic[_Line]):
     """Adds lines, each with one write. A line that an earlier process left torn is cut off first."""
 
     def __init__(self, path: Path) -> None:
@@ -25,7 +27,7 @@ class Appender:
         if end < size:
             self._file.truncate(end)
 
-    def add(self, entry: dict[str, Any]) -> None:
+    def add(self, entry: _Line) -> None:
         """Append one line."""
         rest = scrubbed_json(entry, self._keys, str).encode() + b"\n"
         while rest:
@@ -40,18 +42,30 @@ class Appender:
         self._file.close()
 
 
-def read_lines(path: Path) -> Iterator[dict[str, Any]]:
-    """The entries of `path`. A last line with no line end is a write that was cut short, and is dropped."""
-    if not path.exists():
-        return
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
-                return
-            try:
-                entry = json.loads(line)
-            except ValueError:
-                entry = None
-            if not isinstance(entry, dict):
-                raise UsageError(f"{path} is damaged at line {number}. Restore it from a copy, or delete that line.")
-            yield entry
+class Log(Generic[_Line]):
+    """One such file, which need not exist yet."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def appender(self) -> Appender[_Line]:
+        """Open it for more lines."""
+        return Appender(self._path)
+
+    def __iter__(self) -> Iterator[_Line]:
+        """A last line with no line end is a write that was cut short, and is dropped."""
+        if not self._path.exists():
+            return
+        with self._path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.endswith(b"\n"):
+                    return
+                try:
+                    entry = json.loads(line)
+                except ValueError:
+                    entry = None
+                if not isinstance(entry, dict):
+                    raise UsageError(
+                        f"{self._path} is damaged at line {number}. Restore it from a copy, or delete that line."
+                    )
+                yield cast(_Line, entry)

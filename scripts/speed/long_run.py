@@ -41,7 +41,7 @@ def _write(
     """Every counter ticks each 100 ms."""
     rng, source, queries = np.random.default_rng(0), RunFolder(template), len(done.query_start)
     devices = [dataclasses.replace(GPU, id=f"gpu{index}") for index in range(gpus)]
-    sensors = {"devices": list(map(dataclasses.asdict, devices))}
+    sensors = {"devices": list(map(dataclasses.asdict, devices)), "warnings": []}
     dataset = source.record["dataset"] | {"count": queries}
     folder = RunFolder.create(str(path.parent), source.record | {"sensors": sensors, "dataset": dataset}, path.name)
     with folder.readings_path(0).open("wb") as file:
@@ -55,8 +55,8 @@ def _write(
             options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
             pyarrow.csv.write_csv(pa.table(columns, HEADER.split(",")), file, options)
 
-    end = next(line for line in source.entries("journal") if line["type"] == "end")
-    verdict, at = next(source.entries("scores")), np.c_[done.span_start, done.span_end].tolist()
+    end = next(line for line in source.journal if line["type"] == "end")
+    verdict, at = next(iter(source.scores)), np.c_[done.span_start, done.span_end].tolist()
     lines, scores = [{"type": "recording", "recording": 0, "unix": EPOCH, "sensors": sensors}], []
     spans = np.split(np.argsort(done.span_query, kind="stable"), np.cumsum(np.bincount(done.span_query))[:-1])
     for query, own in enumerate(own.tolist() for own in spans):
@@ -73,7 +73,7 @@ def _write(
             end | place | {"end_unix": done.query_end[query], "events": events, "trace": trace},
         ]
         scores.append(verdict | {"attempt": query, "query_id": str(query), "correct": bool(rng.random() < 0.7)})
-    lines.append({"type": "stop", "unix": done.query_end.max()})
+    lines.append({"type": "stop", "unix": done.query_end.max(), "harness_cpu_seconds": 0, "machine_cpu_seconds": 0})
     for name, entries in {"journal": lines, "scores": scores}.items():
         (folder.path / f"{name}.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
     return folder.path

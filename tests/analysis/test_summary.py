@@ -127,5 +127,6 @@ def test_a_prompt_cached_by_earlier_queries_warns(run, server):
     server.script = [say("1", usage=usage | {"total_tokens": 105})]
     results = run(agent="simple", max_queries=2)
     assert warned(results.summary, "cache held 90%")
-    (results.path / "run.json").write_text(json.dumps(results.record | {"server": {"gpu": False, "threads": 2}}))
+    embedded = results.record["server"] | {"gpu": False, "threads": 2}
+    (results.path / "run.json").write_text(json.dumps(results.record | {"server": embedded}))
     assert not warned(ipw.load(results.path).summary, "cache held")

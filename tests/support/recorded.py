@@ -31,7 +31,7 @@ def recorded(joules, correct=True, *, devices=(GPU,), host="one", scope="full", 
         options.pop("tools", 1),
     )
     config = stored(settings_of(RunConfig())) | {"model": "m", "repeats": len(joules)} | options
-    sensors = {"devices": list(devices)}
+    sensors = {"devices": list(devices), "warnings": []}
     record = {
         "created": "2026-01-02T03:04:05+00:00",
         **{key: config[key] for key in ("agent", "model")},
@@ -39,6 +39,9 @@ def recorded(joules, correct=True, *, devices=(GPU,), host="one", scope="full", 
         "scorer": "exact",
         "energy_scope": scope,
         "config": config,
+        "agent_facts": {},
+        "server": dict.fromkeys(["software", "version", "model", "quantization", "context_tokens"]),
+        "price": None,
         "sensors": sensors,
         "hardware": {"host": host, "cpu": "Some CPU", "logical_cpus": 2},
         "versions": {"ipw": "0.1.0"},
@@ -52,9 +55,10 @@ def recorded(joules, correct=True, *, devices=(GPU,), host="one", scope="full", 
             seconds = joules[repeat, position] / WATTS
             journal.append({"type": "start", **place, "start_unix": now})
             journal.append(place | _end(position, now, seconds, tools) | (end(position) if end else {}))
-            scores.append(place | {"scorer": "exact", "answer": "It", "correct": correct[repeat, position]})
+            verdict = {"answer": "It", "correct": correct[repeat, position], "error": None, "score": None}
+            scores.append(place | {"scorer": "exact"} | verdict)
             now += seconds + 0.001
-        journal.append({"type": "stop", "unix": now, **(stop or {})})
+        journal.append({"type": "stop", "unix": now, "harness_cpu_seconds": 0, "machine_cpu_seconds": 0} | (stop or {}))
         _write_readings(folder.readings_path(number), devices, np.arange(began - 1, now + 1, 0.1))
     write_jsonl(folder.path / "journal.jsonl", journal)
     write_jsonl(folder.path / "scores.jsonl", scores)
@@ -81,7 +85,9 @@ def _end(position, start, seconds, tools):
         "expected": "It",
         "status": "ok",
         "stop_reason": "answered",
+        "error": None,
         "reply": "It",
+        "flags": [],
         **tokens,
         "events": events,
         "trace": [step | {"span_ids": [0, 1]}],

@@ -30,7 +30,7 @@ def command(as_json: Json = False, **settings: Any) -> None:
             f"{device['id']} ({device['name']}): {'unknown' if device['watts'] is None else _HOW[device['source']]}"
         )
         lines.append(f"  {device['probe']['reason']}")
-        if device["watts"] is not None:
+        if device["watts"] is not None and device["step_seconds"] and device["resolves_seconds"]:
             lines.append(
                 f"  {device['watts']:.1f} W now, in steps of {device['step_seconds'] * 1000:.0f} ms. "
                 f"Spans under {device['resolves_seconds'] * 1000:.0f} ms are interpolated."

@@ -58,7 +58,7 @@ class Blocks:
         """The mean joules that the ledger gives each kind. It sees this block alone, and learns from no other."""
         calls, (start, end) = self.trial.blocks[name], self.times(name)
         starts, ends = np.array([(call.start_unix, call.end_unix) for call in calls]).T
-        spans = [[Span("lm", call.start_unix, call.end_unix, call.usage)] for call in calls]
+        spans = [[Span("lm", call.start_unix, call.end_unix, dict(call.usage))] for call in calls]
         around = start - (_LEAD + _IDLE) * self._rest, end + (_TAIL + _IDLE) * self._rest
         curves = {device: _within(curve, *around) for device, curve in self.curves.items()}
         accounts = attribute(curves, work_of(starts, ends, spans)).accounts.values()

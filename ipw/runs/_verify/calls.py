@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ipw._records.calls import Usage
 from ipw.agents._reply import usage_of
 from ipw.telemetry._clock import now
 
@@ -30,7 +31,7 @@ class Call:
     size: int
     start_unix: float
     end_unix: float
-    usage: dict[str, Any]
+    usage: Usage
 
 
 @dataclass(frozen=True, slots=True)

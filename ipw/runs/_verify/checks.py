@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipw._records.verification import Check
 from ipw.analysis._figures import figure
 from ipw.energy._curve import Curve, Readings, between
 from ipw.energy._device import MOST_MISMATCH, Device
@@ -25,18 +26,6 @@ _MOST_UNLIKE = 0.03
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
-    """`holds` and `error` are None if it could not be made. `reason` says why, or else what was compared."""
-
-    name: str
-    holds: bool | None
-    error: float | None
-    limit: float
-    reason: str
-    remedy: str | None
-
-
-@dataclass(frozen=True, slots=True)
 class _Gap:
     error: float
     limit: float
@@ -45,7 +34,7 @@ class _Gap:
 
 def not_made(name: str, reason: str, remedy: str) -> Check:
     """A check that could not be made."""
-    return Check(name, None, None, LIMITS[name], reason, remedy)
+    return Check(name=name, holds=None, error=None, limit=LIMITS[name], reason=reason, remedy=remedy)
 
 
 def sensor(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) -> Check:
@@ -58,7 +47,7 @@ def sensor(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) 
     for device, curve in measured.items():
         if np.isnan(recorded := curve.between(whole)[0]):
             reason = f"{device.id} has no usable readings for part of the time."
-            return Check("sensor", False, None, LIMITS["sensor"], reason, _REMEDIES["sensor"])
+            return {**not_made("sensor", reason, _REMEDIES["sensor"]), "holds": False}
         rows = raw[device.id]
         # Another machine's counter can be read only through its meter.
         read = (rows.unix > whole[0]) & (rows.unix < whole[1]) & ~np.isnan(rows.joules) & bool(device.meter)
@@ -108,7 +97,7 @@ def steady(blocks: Blocks) -> Check:
         gaps.append(_gap("A long prompt at the end", twins[0], "at the start", twins[1], limit))
     # Half the check is enough to fail it, but not to pass it.
     check = _worst("steady", gaps)
-    return not_made("steady", *unfit) if unfit and check.holds else check
+    return not_made("steady", *unfit) if unfit and check["holds"] else check
 
 
 def _gap(what: str, joules: float, against: str, truth: float, limit: float) -> _Gap:
@@ -121,7 +110,8 @@ def _worst(name: str, gaps: list[_Gap]) -> Check:
         return not_made(name, "Readings are missing for part of the time.", "See ipw doctor.")
     gaps.sort(key=lambda gap: -gap.error / gap.limit)
     holds, reason = gaps[0].error <= gaps[0].limit, " ".join(gap.words for gap in gaps[:2])
-    return Check(name, holds, round(gaps[0].error, 4), gaps[0].limit, reason, None if holds else _REMEDIES[name])
+    error, remedy = round(gaps[0].error, 4), None if holds else _REMEDIES[name]
+    return Check(name=name, holds=holds, error=error, limit=gaps[0].limit, reason=reason, remedy=remedy)
 
 
 def _unfit(blocks: Blocks, kind: Kind, *names: str) -> tuple[str, str] | None:

@@ -3,21 +3,20 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 from ipw._cache import cache_folder
+from ipw._records.run import MachineFacts
+from ipw._records.verification import Check, Verification
 from ipw.store._folder import replace_file
 
-_CHECK = ("name", "holds", "error", "limit", "reason", "remedy")
 
-
-def keep(record: dict[str, Any], result: dict[str, Any]) -> None:
-    """`record` has the `model`, `energy_scope`, `server`, `sensors` and `hardware` of a run's record."""
+def keep(record: MachineFacts, result: Verification) -> None:
+    """Keep `result` for every later run with these facts."""
     (path := _path(record)).parent.mkdir(parents=True, exist_ok=True)
     replace_file(path, lambda partial: partial.write_text(json.dumps(_cited(result), indent=2)))
 
 
-def kept(record: dict[str, Any]) -> dict[str, Any] | None:
+def kept(record: MachineFacts) -> Verification | None:
     """What was kept for a run with this record. A damaged file counts as none."""
     try:
         return _cited(json.loads(_path(record).read_text(), parse_constant=int))
@@ -25,21 +24,21 @@ def kept(record: dict[str, Any]) -> dict[str, Any] | None:
         return None
 
 
-def _cited(result: Any) -> dict[str, Any] | None:
+def _cited(result: object) -> Verification | None:
     match result:
         case {"holds": bool() as holds, "checks": list() as checks, "date": str() as date, "sentence": str() as said}:
-            checks = [{key: check[key] for key in _CHECK} for check in checks]
+            checks = [{key: check[key] for key in Check.__annotations__} for check in checks]
             return {"holds": holds, "checks": checks, "date": date, "sentence": said}
     return None
 
 
-def _path(record: dict[str, Any]) -> Path:
+def _path(record: MachineFacts) -> Path:
     """The address has no part in it, since a server may take another port each time it starts."""
     identity = [
         record["model"],
         record["energy_scope"],
         [record["server"].get(key) for key in ("software", "version", "model", "quantization", "gpu", "threads")],
         [record["hardware"][key] for key in ("host", "cpu", "logical_cpus")],
-        [[device[key] for key in ("name", "uuid", "sensor", "source")] for device in record["sensors"]["devices"]],
+        [[device.get(key) for key in ("name", "uuid", "sensor", "source")] for device in record["sensors"]["devices"]],
     ]
     return cache_folder() / "verified" / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.json"

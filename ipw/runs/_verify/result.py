@@ -1,18 +1,18 @@
 """A trial's checks as one result, with a sentence that a paper can quote."""
 
-import dataclasses
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
+from ipw._records.note import warned
+from ipw._records.verification import Check, VerifyResult
 from ipw._text import inert
 from ipw.analysis._figures import listed, percent
 from ipw.analysis._metering import Sensed
 from ipw.energy._curve import Curve, Readings
 from ipw.energy._device import Device
 from ipw.runs._verify.blocks import Blocks
-from ipw.runs._verify.checks import LIMITS, Check, mixed, not_made, sensor, steady
+from ipw.runs._verify.checks import LIMITS, mixed, not_made, sensor, steady
 from ipw.runs._verify.trial import Trial
 from ipw.telemetry._readings import ReadingsFile
 
@@ -22,15 +22,15 @@ _LEAST_BATCH = 1.15
 _LEAST_RISE = 1.1
 
 
-def judge(trial: Trial, path: Path) -> dict[str, Any]:
+def judge(trial: Trial, path: Path) -> VerifyResult:
     """The result of a trial whose readings are in `path`, with the warnings that a run would give of its sensors."""
     sensed, file = Sensed(path, trial.sensors), ReadingsFile(path)
     raw = {own.id: file.of(own, file.timeline(own) if own.meter else None)[0] for own in sensed.curves}
-    return result_of(trial, sensed.curves, raw) | {"warnings": list(dict.fromkeys(sensed.warnings))}
+    return {**result_of(trial, sensed.curves, raw), **warned(sensed.warnings)}
 
 
-def result_of(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) -> dict[str, Any]:
-    """`holds`, `checks`, `date` and `sentence`. They name no host, path, address or model."""
+def result_of(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings]) -> VerifyResult:
+    """The checks, and their sentence."""
     blocks = Blocks(trial, curves)
     if all(_stood_by(Blocks(trial, {device: curve})) for device, curve in blocks.curves.items()):
         reason = f"No {blocks.kind.upper()} that is read drew more during the calls, so none runs the model."
@@ -55,7 +55,7 @@ def _batches(blocks: Blocks) -> bool:
 
 
 def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iterator[str]:
-    errors = {check.name: percent(check.error) for check in checks if check.error is not None}
+    errors = {check["name"]: percent(check["error"]) for check in checks if check["error"] is not None}
     estimated = any(device.source == "estimate" for device in blocks.curves)
     if "sensor" in errors:
         yield f"the recorded total differed from the sensor's own readings by {errors['sensor']}"
@@ -68,7 +68,7 @@ def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iter
         yield f"the mean {energy} attributed to mixed calls differed from that of like calls alone by {listed(gaps)}"
     if "steady" in errors:
         yield f"the machine varied by {errors['steady']}"
-    if missing := [check.name for check in checks if check.holds is None]:
+    if missing := [check["name"] for check in checks if check["holds"] is None]:
         yield f"the {_named(missing)} could not be made"
     if estimated:
         yield "an estimate can be checked for how it is shared out, but not for how large it is"
@@ -80,13 +80,13 @@ def _named(checks: list[str]) -> str:
     return f"{listed(checks)} check{'s' * (len(checks) > 1)}"
 
 
-def unchecked(reason: str, remedy: str) -> dict[str, Any]:
+def unchecked(reason: str, remedy: str) -> VerifyResult:
     """The result where no check can be made."""
     checks = [not_made(name, reason, remedy) for name in LIMITS]
-    return _result(checks, reason[0].lower() + reason[1:-1]) | {"warnings": []}
+    return _result(checks, reason[0].lower() + reason[1:-1])
 
 
-def as_text(result: dict[str, Any]) -> str:
+def as_text(result: VerifyResult) -> str:
     """Each check with its reason and remedy, then the warnings, and last the sentence."""
     lines = []
     for check in result["checks"]:
@@ -99,14 +99,15 @@ def as_text(result: dict[str, Any]) -> str:
     return inert("\n".join([*lines, *(f"Note: {warning}" for warning in result["warnings"]), "", result["sentence"]]))
 
 
-def _result(checks: list[Check], found: str) -> dict[str, Any]:
-    made = [check.holds for check in checks if check.holds is not None]
+def _result(checks: list[Check], found: str) -> VerifyResult:
+    made = [check["holds"] for check in checks if check["holds"] is not None]
     verdict = {0: "checked nothing", len(checks): "passed"}.get(len(made), "passed the checks that it could make")
-    if failed := [check.name for check in checks if check.holds is False]:
+    if failed := [check["name"] for check in checks if check["holds"] is False]:
         verdict = f"failed its {_named(failed)}"
     return {
         "holds": all(made) if made else None,
-        "checks": [dataclasses.asdict(check) for check in checks],
+        "checks": checks,
         "date": datetime.now(UTC).date().isoformat(),
         "sentence": f"On this hardware, server and model, ipw verify {verdict}: {found}.",
+        **warned([]),
     }

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
+from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
 from ipw.errors import IpwError
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
@@ -46,7 +46,7 @@ class Trial:
     blocks: dict[str, list[Call]]
     # By device's id: the time and the counter's joules, read once in each rest and not by the sampler.
     reads: dict[str, list[tuple[float, float]]]
-    sensors: dict[str, Any]
+    sensors: SensorFacts
 
 
 def record(

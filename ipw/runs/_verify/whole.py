@@ -7,6 +7,9 @@ from typing import Any
 
 from agno.models.message import Message
 
+from ipw._records.note import Note
+from ipw._records.run import ServerFacts
+from ipw._records.verification import VerifyResult
 from ipw._settings import RunConfig
 from ipw.agents._call import without_retries
 from ipw.agents._completion import complete
@@ -32,7 +35,7 @@ _SHARING_SLOTS = 4
 _CALL_SECONDS = 600
 
 
-def verify(config: RunConfig, seconds: float) -> dict[str, Any]:
+def verify(config: RunConfig, seconds: float) -> VerifyResult:
     """Do what `ipw verify` does."""
     with contextlib.ExitStack() as stack:
         connection = stack.enter_context(contextlib.closing(_own_model(config)))
@@ -56,7 +59,10 @@ def verify(config: RunConfig, seconds: float) -> dict[str, Any]:
         try:
             keep(facts, result)
         except OSError as error:
-            result["warnings"].append(f"Runs cannot cite this, since it could not be kept: {error}. Set IPW_CACHE_DIR.")
+            cause = f"Runs cannot cite this, since it could not be kept: {error}."
+            note = Note("verification_not_kept", cause, "Set IPW_CACHE_DIR.")
+            result["warnings"].append(str(note))
+            result["warning_records"].append(note.record())
     return result
 
 
@@ -73,7 +79,7 @@ def _own_model(config: RunConfig) -> Connection:
     return connection
 
 
-def _server(config: RunConfig, connection: Connection, facts: dict[str, Any]) -> Server:
+def _server(config: RunConfig, connection: Connection, facts: ServerFacts) -> Server:
     room, shared = facts["context_tokens"], facts["software"] == "llama.cpp" and not connection.engine
     if not isinstance(room, int):
         room = _UNKNOWN_CONTEXT_TOKENS

@@ -1,0 +1,66 @@
+"""A comparison of runs, and its parts. A cost is in joules or in dollars, as `by` says."""
+
+from typing import TypedDict
+
+from ipw._records.note import Warned
+from ipw._records.summary import Metric
+
+
+class RunFigures(Warned):
+    """One run's own figures."""
+
+    label: str
+    path: str
+    run_id: str
+    agent: str
+    model: str
+    dataset: str
+    questions: int
+    queries: int
+    basis: str
+    accuracy: Metric
+    cost_per_query: Metric
+    cost_per_correct: Metric
+    not_ranked_because: str | None
+
+
+class RankedRun(RunFigures):
+    """The same, with its place among the runs of its group. None where it is ranked against no other."""
+
+    group: int | None
+    rank: int | None
+    frontier: bool | None
+
+
+class ContrastRecord(TypedDict):
+    """A ratio of costs or a difference in accuracy; None is infinite. If it cannot tell, `questions_needed` would."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    differs: bool
+    questions_needed: int | None
+
+
+class Pair(TypedDict):
+    """`b` against `a`, on the questions that they share. Where a contrast is None, `sentences` says why."""
+
+    a: str
+    b: str
+    questions: int
+    cost_per_correct: ContrastRecord | None
+    cost_per_query: ContrastRecord | None
+    accuracy: ContrastRecord | None
+    drift_allowed: float | None
+    sentences: list[str]
+
+
+class ComparisonRecord(TypedDict):
+    """What `ipw compare --json` prints, but for the path of its page."""
+
+    by: str
+    runs: list[RankedRun]
+    pairs: list[Pair]
+    # Each run's value of every setting that differs.
+    settings: dict[str, list[object]]
+    notes: list[str]

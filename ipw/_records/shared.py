@@ -1,0 +1,42 @@
+"""What a shareable copy holds in place of the sensors' and the agent's facts. A key that is added here is published."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from ipw._records.note import WarningRecord
+
+
+class SharedDevice(TypedDict):
+    """A `DeviceRecord` without its UUID."""
+
+    id: str
+    kind: Literal["gpu", "cpu", "dram"]
+    source: Literal["counter", "power", "estimate"]
+    sensor: str
+    name: str
+    wrap_joules: float | None
+    tick_seconds: float | None
+    shared: bool
+    clock_error_seconds: float
+    meter: str | None
+    beside_model: bool
+
+
+class SharedSensors(TypedDict):
+    """The devices, and the warnings with their words withheld."""
+
+    devices: list[SharedDevice]
+    warnings: list[str]
+    warning_records: NotRequired[list[WarningRecord]]
+
+
+class SharedTool(TypedDict):
+    """A tool without its settings."""
+
+    name: str
+
+
+class SharedAgent(TypedDict, total=False):
+    """An agent without its instructions and arguments."""
+
+    tool_protocol: str | None
+    tools: list[SharedTool]
