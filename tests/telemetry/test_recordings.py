@@ -26,7 +26,8 @@ SENSORS = {"devices": [dataclasses.asdict(GPU)]}
 
 @pytest.fixture
 def folder():
-    Path("run.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "sensors": SENSORS}))
+    record = {"energy_scope": "full", "server": {"context_tokens": None}, "config": {"max_tokens": None}}
+    Path("run.json").write_text(json.dumps({"format_version": FORMAT_VERSION, "sensors": SENSORS} | record))
     return RunFolder(".")
 
 
@@ -35,7 +36,10 @@ def recorded(folder, number, watts, queries, idle=None):
     joules = np.r_[0, np.cumsum(np.broadcast_to(watts, 100))] / 10
     rows = "".join(f"{step / 10},gpu0,,{value},,,,,,\n" for step, value in enumerate(joules))
     folder.readings_path(number).write_text(HEADER + rows)
-    attempts = [Attempt(dict(zip(("start_unix", "end_unix"), q, strict=False)), counts=len(q) == 2) for q in queries]
+    attempts = [
+        Attempt({"type": "end" if end else "start", "start_unix": start, "end_unix": end and end[0]}, counts=bool(end))
+        for start, *end in queries
+    ]
     baseline = idle and {"start_unix": idle[0], "end_unix": idle[1]}
     return Recording({"recording": number, "sensors": SENSORS}, idle=baseline, attempts=attempts)
 
@@ -57,7 +61,7 @@ def test_each_recording_has_its_own_readings_and_baseline(folder):
 
 def test_an_unsteady_baseline_is_warned_of(folder):
     [warning] = energy_of(folder, [recorded(folder, 0, [150] * 10 + [50] * 90, [(4, 6)], idle=(0, 3))]).warnings
-    assert "unsteady (50 to 150 W)" in warning
+    assert "unsteady (50 to 150 W)" in warning.cause
 
 
 def test_a_recording_without_readings_gives_null_with_reasons(folder):
@@ -79,7 +83,7 @@ def test_a_damaged_line_is_a_flagged_gap_and_a_torn_last_line_is_ignored(folder,
     energy = energy_of(folder, [recording])
     assert energy.attempts.joules[0] == pytest.approx(200)
     [warning] = energy.warnings
-    assert "readings-0.csv has damaged lines" in warning
+    assert "readings-0.csv has damaged lines" in warning.cause
 
 
 def test_a_sampler_that_cannot_write_gives_the_systems_message():

@@ -50,7 +50,7 @@ def test_a_slow_link_widens_the_bounds_and_warns(tmp_path):
     assert near.joules == pytest.approx(400, rel=0.03)
     assert far.joules_low < near.joules_low - 30
     assert not quiet
-    assert "known only to 0.20 s" in warned[0]
+    assert "known only to 0.20 s" in warned[0].cause
 
 
 def test_the_cpu_of_a_client_is_shared_among_queries_and_not_among_model_calls():
