@@ -6,8 +6,8 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from ipw.analysis._compare import Comparison, compare
-    from ipw.analysis._meter import Meter
     from ipw.analysis._results import Results, load
+    from ipw.runs._meter import Meter
     from ipw.runs._resume import resume
     from ipw.runs._run import run
     from ipw.runs._study.whole import Study, study
@@ -21,7 +21,7 @@ _os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # Imported on first use, so that `import ipw` and `ipw --help` stay quick.
 _HOMES = {
     "Comparison": "ipw.analysis._compare",
-    "Meter": "ipw.analysis._meter",
+    "Meter": "ipw.runs._meter",
     "Results": "ipw.analysis._results",
     "Study": "ipw.runs._study.whole",
     "compare": "ipw.analysis._compare",

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ipw._names import suggestion
+from ipw._parts import find
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import checked, checked_value, field_named
@@ -133,7 +134,8 @@ def _names_an_agent(settings: dict[str, Any]) -> bool:
 
 def _is_outside(settings: dict[str, Any]) -> bool:
     agent = settings.get("agent")
-    return settings.get("agent_command") is not None or (":" in agent if isinstance(agent, str) else agent is not None)
+    is_known = agent is not None and not is_built_in(agent) and (not isinstance(agent, str) or find("agent", agent))
+    return settings.get("agent_command") is not None or bool(is_known)
 
 
 def _definitions(content: dict[Any, Any]) -> dict[str, dict[Any, Any]]:

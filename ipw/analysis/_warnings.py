@@ -37,6 +37,17 @@ _FLAGS = (
         "retried a model call; the waits count as overhead.",
         "Lower --concurrency if the server limits its rate.",
     ),
+    Note(
+        "second_model",
+        "also called another model than the run's. Its tokens count, but it has no price, and its joules are "
+        "seen only if it runs on the metered devices.",
+        "The spans table names each call's model.",
+    ),
+    Note(
+        "tool_cache",
+        "called a tool that caches its results, so repeats and later runs may cost less.",
+        "Switch cache_results off, or compare like with like.",
+    ),
     Note("scorer_error", "could not be scored, and are left out of accuracy.", "See scores.jsonl for the errors."),
     Note(
         "scorer_timeout",

@@ -32,7 +32,8 @@ class Attempt:
             seed=None if config.seed is None else int(_digest(config.seed, repeat)[:7], 16),
         )
         if question.attachment:
-            attach(self.episode, Path(question.attachment), config)
+            tools = () if config.agent == "simple" else config.tools
+            attach(self.episode, Path(question.attachment), config.model_takes or (), tools)
 
     def start_line(self) -> StartLine:
         """What the journal says before the work starts."""
@@ -67,7 +68,8 @@ class Attempt:
             "reply": self.result.reply if self.result else None,
             "flags": sorted(episode.flags),
             **total_tokens(episode.calls),
-            **prices.of(pair_events(events) if prices.facts else ()),
+            # The prices are those of the run's own model.
+            **prices.of(pair_events(events) if prices.facts and "second_model" not in episode.flags else ()),
             "events": [(e.event_type, e.timestamp, e.metadata) for e in events],
             "trace": [_traced(step) for step in episode.steps] if self._store_trace else None,
         }

@@ -73,7 +73,9 @@ def go_on(
 def _finish(folder: RunFolder, config: RunConfig) -> Outcome:
     """Every question has been asked; a judge or the report may have been cut short."""
     if folder.lacks_verdicts():
-        with open_scorer(config.scorer or folder.record["scorer"].partition(":")[0], config) as scorer:
+        # A judge's name ends in that of its model.
+        recorded = folder.record["scorer"].removesuffix(f":{config.judge_model}")
+        with open_scorer(config.scorer or recorded, config) as scorer:
             score_folder(folder, scorer)
     return report(folder)
 

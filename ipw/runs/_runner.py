@@ -4,23 +4,21 @@ import contextlib
 import itertools
 import queue
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-import psutil
-
-import ipw
+from ipw._records.lines import JournalLine
 from ipw.datasets._dataset import Question
 from ipw.errors import IpwError
 from ipw.report._progress import Progress
 from ipw.runs._attempt import Attempt
 from ipw.runs._counters import logging_counters
 from ipw.runs._past import Past
+from ipw.runs._recorder import Recorder
 from ipw.runs._scoring import verdict_line
 from ipw.runs._setup import Setup, scope_of
 from ipw.store._folder import RunFolder
-from ipw.telemetry._clock import ANCHOR_SECONDS, now
+from ipw.telemetry._clock import now
 
 _MOST_UNREACHABLE = 5
 _TICK_SECONDS = 1.0
@@ -51,33 +49,20 @@ class Runner:
 
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
-        sampler, number = self._setup.sampler, self._past.recordings
-        with contextlib.ExitStack() as stack:
-            self._journal = stack.enter_context(contextlib.closing(self._folder.journal.appender()))
-            self._scores = stack.enter_context(contextlib.closing(self._folder.scores.appender()))
-            self._journal.add(
-                {
-                    "type": "recording",
-                    "recording": number,
-                    "unix": now(),
-                    "anchor_seconds": ANCHOR_SECONDS,
-                    "sensors": sampler.facts,
-                    "ipw": ipw.__version__,
-                }
+        config, connection, number = self._setup.config, self._setup.connection, self._past.recordings
+        with contextlib.ExitStack() as files, contextlib.ExitStack() as stack:
+            self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender()))
+            self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender()))
+            readings, sampler = self._folder.readings_path(number), self._setup.sampler
+            stack.enter_context(
+                Recorder(sampler, readings, idle_seconds=config.idle_seconds, number=number, add=self._add_for_good)
             )
-            sampler.start(self._folder.readings_path(number))
-            self._sync()
-            if seconds := self._setup.config.idle_seconds:
-                start = now()
-                time.sleep(seconds)
-                self._journal.add({"type": "idle", "start_unix": start, "end_unix": now()})
-            connection = self._setup.connection
             # No other client has the embedded engine's key.
-            if not connection.engine and scope_of(self._setup.config, connection) == "full":
-                stack.enter_context(logging_counters(connection.model, self._folder, number))
-            stack.callback(self._stop, *self._cpu_seconds())
+            if not connection.engine and scope_of(config, connection) == "full":
+                files.enter_context(logging_counters(connection.model, self._folder, number))
+            stack.callback(self._stop)
             # Threads that last, since a new one for each query costs a quarter as much as the query itself.
-            for _ in range(self._setup.config.concurrency):
+            for _ in range(config.concurrency):
                 threading.Thread(target=self._work, name="ipw-worker", daemon=True).start()
                 stack.callback(self._begun.put, None)
             self._ask_all()
@@ -132,7 +117,8 @@ class Runner:
         self._spent_usd += line.get("cost_usd", 0)
         is_limited = self._setup.config.max_cost is not None and self._setup.prices.facts
         if is_limited and attempt.result and "cost_usd" not in line:
-            raise StoppedError("A query has no token counts, so --max-cost cannot be kept to. Start a run without it.")
+            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
+            raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
         self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
         if self._unreachable >= _MOST_UNREACHABLE:
             cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {attempt.error}"
@@ -166,24 +152,10 @@ class Runner:
         self._scores.sync()
         self._journal.sync()
 
-    def _cpu_seconds(self) -> tuple[float, float]:
-        """CPU time so far: of this process and the sampler, and of the whole machine."""
-        own, times = time.process_time(), psutil.cpu_times()
-        with contextlib.suppress(psutil.Error):
-            own += sum(psutil.Process(self._setup.sampler.pid).cpu_times()[:2])
-        busy = sum(getattr(times, state, 0) for state in ("user", "nice", "system", "irq", "softirq"))
-        return own, busy
+    def _add_for_good(self, line: JournalLine) -> None:
+        self._journal.add(line)
+        self._sync()
 
-    def _stop(self, own_at_start: float, busy_at_start: float) -> None:
+    def _stop(self) -> None:
         for attempt in self._running:
             attempt.close()
-        own, busy = self._cpu_seconds()
-        self._journal.add(
-            {
-                "type": "stop",
-                "unix": now(),
-                "harness_cpu_seconds": max(0, own - own_at_start),
-                "machine_cpu_seconds": max(0, busy - busy_at_start),
-            }
-        )
-        self._sync()

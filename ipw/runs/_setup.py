@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ipw._parts import named_by, resolve
 from ipw._records.calls import AgentFacts
+from ipw._records.run import Scope
 from ipw._settings import RunConfig
 from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
 from ipw.agents._episode import Solver
@@ -107,7 +108,7 @@ def open_sampler(config: RunConfig, connection: Connection) -> Sampler:
     return Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
 
 
-def scope_of(config: RunConfig, connection: Connection) -> str:
+def scope_of(config: RunConfig, connection: Connection) -> Scope:
     """`full` if the sensors see the model's work, else `client`."""
     return config.energy_scope or ("full" if config.meter and not connection.hosted else connection.scope)
 

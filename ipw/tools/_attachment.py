@@ -2,12 +2,11 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from agno.media import Audio, Image
 
-from ipw._settings import RunConfig
 from ipw.tools._context import QueryContext
 
 UNREAD = "unread_attachment"
@@ -25,24 +24,26 @@ def medium_of(file: Path) -> str | None:
     return next((medium for medium, suffixes in _MEDIA.items() if file.suffix.lower() in suffixes), None)
 
 
-def attach(query: QueryContext, source: Path, settings: RunConfig) -> None:
-    """Before the query starts: copy `source` into a folder of its own, since answers may lie beside it."""
+def attach(query: QueryContext, source: Path, takes: Collection[str], tools: Sequence[object] | None) -> None:
+    """Before the query starts: copy `source` into a folder of its own, since answers may lie beside it.
+
+    `takes` are the media that the model can be sent. `tools` are those that the user chose, or None for the default.
+    """
     query.attachment = copy = Path(tempfile.mkdtemp(prefix="ipw-"), source.name)
     shutil.copyfile(source, copy)
-    medium, kind, takes = medium_of(copy), copy.suffix[1:].lower(), settings.model_takes or ()
+    medium, kind = medium_of(copy), copy.suffix[1:].lower()
     if medium == "images" and medium in takes:
         kind = {"jpg": "jpeg", "tif": "tiff"}.get(kind, kind)
         query.media = {"images": [Image(content=copy.read_bytes(), format=kind, mime_type=f"image/{kind}")]}
     elif medium == "audio" and medium in takes:
         query.media = {"audio": [Audio(content=copy.read_bytes(), format=kind)]}
-    elif medium or not _has_a_reader(settings, copy):
+    elif medium or not (tools is None or _has_a_reader(tools, copy)):
         query.flags.add(UNREAD)
 
 
-def _has_a_reader(settings: RunConfig, file: Path) -> bool:
-    names = [tool.get("class") if isinstance(tool, Mapping) else tool for tool in settings.tools or ()]
-    by_python = "python" in names and file.suffix.lower() not in _PACKED
-    return settings.agent != "simple" and (settings.tools is None or "read_file" in names or by_python)
+def _has_a_reader(tools: Sequence[object], file: Path) -> bool:
+    names = [tool.get("class") if isinstance(tool, Mapping) else tool for tool in tools]
+    return "read_file" in names or ("python" in names and file.suffix.lower() not in _PACKED)
 
 
 def detach(query: QueryContext) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
 from ipw.errors import IpwError
+from ipw.runs._recorder import Recorder
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
 from ipw.telemetry._clock import now
 from ipw.telemetry._sampler import Sampler
@@ -75,10 +76,6 @@ def record(
     # Even in a queue, a round of long answers is to last little more than a part.
     unit = part / ANSWER_OVER_PROMPT / max(0.75 * concurrency, _LEAST_CALLS)
     unit = min(max(unit, _SHORTEST_PROMPT_SECONDS), _LONGEST_PROMPT_SECONDS)
-    sampler.start(path)
-    sizes = {kind: server.sized(kind, unit) for kind in BLOCKS["mix"][0]}
-    tried = server.call("prompt", sizes["prompt"])
-    _log.info("Long prompts have %d words, and long answers %d tokens.", sizes["prompt"], sizes["answer"])
 
     def turn(kinds: tuple[Kind, ...], workers: int, worker: int) -> list[Call]:
         if len(kinds) == 1:
@@ -92,16 +89,19 @@ def record(
             time.sleep(unit * random.uniform(0.05, 0.4) / workers)
         return calls
 
-    if concurrency > 1:
-        # A slot's first call costs more, since it has not cached the chat template.
-        _block(lambda _: [server.call("prompt", 1)], concurrency, 0)
-    rest()
-    for number, (name, (kinds, together)) in enumerate(planned.items(), 1):
-        _log.info("Block %d of %d: %s", number, len(planned), name)
-        workers = concurrency if together else 1
-        trial.blocks[name] = _block(partial(turn, kinds, workers), workers, part * len(kinds))
+    with Recorder(sampler, path):
+        sizes = {kind: server.sized(kind, unit) for kind in BLOCKS["mix"][0]}
+        tried = server.call("prompt", sizes["prompt"])
+        _log.info("Long prompts have %d words, and long answers %d tokens.", sizes["prompt"], sizes["answer"])
+        if concurrency > 1:
+            # A slot's first call costs more, since it has not cached the chat template.
+            _block(lambda _: [server.call("prompt", 1)], concurrency, 0)
         rest()
-    sampler.close()
+        for number, (name, (kinds, together)) in enumerate(planned.items(), 1):
+            _log.info("Block %d of %d: %s", number, len(planned), name)
+            workers = concurrency if together else 1
+            trial.blocks[name] = _block(partial(turn, kinds, workers), workers, part * len(kinds))
+            rest()
     return trial
 
 

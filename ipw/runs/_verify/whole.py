@@ -12,7 +12,7 @@ from ipw._records.run import ServerFacts
 from ipw._records.verification import VerifyResult
 from ipw._settings import RunConfig
 from ipw.agents._call import without_retries
-from ipw.agents._completion import complete
+from ipw.agents._completion import Request, complete
 from ipw.agents._failure import model_error
 from ipw.agents._react_solver import WARM_UP
 from ipw.errors import ModelError, UsageError
@@ -97,7 +97,7 @@ def _asking(connection: Connection, extra: dict[str, Any]) -> Ask:
 
     def ask(prompt: str, cap: int) -> dict[str, Any]:
         body: dict[str, Any] = {}
-        request = {"messages": [Message(role="user", content=prompt)]}
+        request: Request = {"messages": [Message(role="user", content=prompt)]}
         try:
             complete(model, request, extra | {"max_tokens": cap, "timeout": _CALL_SECONDS}, body)
         except Exception as error:

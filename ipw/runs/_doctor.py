@@ -1,19 +1,17 @@
 """What this machine's sensors can tell, found by a short real recording."""
 
-import contextlib
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 from ipw._records.meter import Diagnosis, ExaminedDevice
 from ipw._records.note import warned
 from ipw._settings.energy import EnergySettings
-from ipw.analysis._metering import Sensed, source_of
+from ipw.analysis._metering import source_of
 from ipw.analysis._summary import plain
 from ipw.energy._curve import AVERAGE_SECONDS
 from ipw.energy._ledger import RESOLVING_STEPS
+from ipw.runs._recorder import without_a_folder
 from ipw.telemetry._sampler import Sampler
 
 _SECONDS = 1.0
@@ -21,13 +19,10 @@ _SECONDS = 1.0
 
 def examine(settings: EnergySettings) -> Diagnosis:
     """The devices that a run would meter, the sensors that it could not, and warnings."""
-    with tempfile.TemporaryDirectory(prefix="ipw-") as folder:
-        path = Path(folder) / "readings.csv"
-        with contextlib.closing(Sampler(settings)) as sampler:
-            sampler.start(path)
+    with without_a_folder(sampler := Sampler(settings)) as recording:
+        with recording:
             time.sleep(_SECONDS)
-        # The sampler's own warnings would repeat what is said of each device and sensor.
-        sensed = Sensed(path, {**sampler.facts, **warned([])})
+        sensed = recording.sensed()
     devices: list[ExaminedDevice] = []
     for record, (device, curve) in zip(sampler.facts["devices"], sensed.curves.items(), strict=True):
         known = ~np.isnan(curve.joules)
@@ -46,6 +41,7 @@ def examine(settings: EnergySettings) -> Diagnosis:
         "energy_source": source_of(sampler.devices),
         "devices": devices,
         "unavailable": sampler.facts["unavailable"],
-        **warned(sensed.warnings),
+        # The sampler's own warnings would repeat what is said of each device and sensor.
+        **warned(note for note in sensed.warnings if str(note) not in sampler.facts["warnings"]),
     }
     return plain(diagnosis)

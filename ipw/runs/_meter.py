@@ -1,9 +1,6 @@
 """The ledger around any code."""
 
 import contextlib
-import tempfile
-import time
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +10,10 @@ from ipw._records.meter import MeteredDevice, MeterSummary, Share
 from ipw._records.note import Note, warned
 from ipw._settings.energy import EnergySettings
 from ipw._settings.field import checked
-from ipw.analysis._metering import Metered, Sensed, source_of, work_of
+from ipw.analysis._metering import Metered, source_of, work_of
 from ipw.analysis._summary import plain
 from ipw.errors import UsageError
-from ipw.telemetry._clock import now
+from ipw.runs._recorder import without_a_folder
 from ipw.telemetry._sampler import Sampler
 from ipw.telemetry._spans import OpenSpan, pair_events
 from ipw.telemetry.events import EventRecorder
@@ -39,26 +36,21 @@ class Meter:
         if self._open:
             raise UsageError("This meter is already running. Use meter.span(name) inside it.")
         with contextlib.ExitStack() as stack:
-            self._path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ipw-"))) / "readings.csv"
-            self._sampler = stack.enter_context(contextlib.closing(Sampler(self._settings)))
-            self._sampler.start(self._path)
-            self._idle_unix = now()
-            time.sleep(self._settings.idle_seconds)
+            sampler = Sampler(self._settings)
+            self._recording = stack.enter_context(without_a_folder(sampler, self._settings.idle_seconds)).__enter__()
             self._open, self._results = stack.pop_all(), None
-        self._start_unix = now()
         return self
 
     def __exit__(self, *error: object) -> None:
-        end_unix, stack, self._open = now(), self._open, None
+        recording, stack, self._open = self._recording, self._open, None
         assert stack
         with stack:
-            failure = self._sampler.failure()
-            self._sampler.close()
-            idle = (self._idle_unix, self._start_unix) if self._settings.idle_seconds else None
-            sensed = Sensed(self._path, self._sampler.facts, idle)
+            recording.__exit__()
+            sensed = recording.sensed()
+        start_unix, end_unix, failure = recording.start_unix, recording.end_unix, recording.failure
         spans = pair_events(self.recorder.get_events())
-        spans = [span for span in spans if span.end_unix >= self._start_unix and span.start_unix <= end_unix]
-        work = work_of(np.array([self._start_unix]), np.array([end_unix]), [spans])
+        spans = [span for span in spans if span.end_unix >= start_unix and span.start_unix <= end_unix]
+        work = work_of(np.array([start_unix]), np.array([end_unix]), [spans])
         metered = sensed.attribute(work)
         table = pd.DataFrame(
             {"kind": [span.kind for span in spans], "name": [span.name for span in spans]}, dtype="str"
@@ -66,7 +58,7 @@ class Meter:
         table = table.assign(start_unix=work.span_start, seconds=work.span_end - work.span_start).join(metered.spans)
         table["watts"] = table.joules / table.seconds.where(table.seconds > 0)
         stopped = [Note("metering_stopped", f"{failure.rstrip('.')}.", "Meter the block again.")] if failure else []
-        self._results = table, _summary(metered, end_unix - self._start_unix, stopped + sensed.warnings)
+        self._results = table, _summary(metered, end_unix - start_unix, stopped + sensed.warnings)
 
     def span(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named stretch of work. Spans may nest, and then each gets only what its children leave."""
