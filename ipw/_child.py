@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from ipw.errors import IpwError, UsageError
 
 
 class Child:
-    """The parent's end of a helper process."""
+    """The parent's end of a helper process, which is also given the descriptors `shared`."""
 
-    def __init__(self, title: str, module: str) -> None:
+    def __init__(self, title: str, module: str, shared: Sequence[int] = ()) -> None:
         self._title = title
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         search_path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(__file__).parent.parent)]
@@ -29,11 +30,12 @@ class Child:
             stderr=self._log,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path)},
             bufsize=0,
+            pass_fds=shared,
             # Ctrl-C is for the parent, which still needs its helpers to close the books.
             start_new_session=True,
         )
 
-    def ask(self, request: Any) -> Any:
+    def ask(self, request: object) -> Any:
         """Send a request and wait for the reply."""
         assert self.process.stdin and self.process.stdout
         with contextlib.suppress(BrokenPipeError):
@@ -71,31 +73,34 @@ class Child:
 
 
 class Parent:
-    """A helper process's end. Whatever its libraries print goes to the log, not into the replies."""
+    """A helper process's end. Its libraries can neither take a request nor print into the replies."""
 
     def __init__(self) -> None:
         # A batch scheduler signals every process of a job; the parent decides when helpers end.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        self._replies = os.fdopen(os.dup(1), "w")
+        # Unlike SIG_IGN, a handler is not passed on to the programs that a helper starts.
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        self._requests: Iterator[bytes] = os.fdopen(os.dup(0), "rb")
+        self.replies = os.fdopen(os.dup(1), "w")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
 
     def request(self) -> Any:
         """The next request. The process ends here if the parent has gone."""
-        line = sys.stdin.readline()
-        if not line:
-            sys.exit(0)
-        return json.loads(line)
+        return json.loads(next(self._requests, None) or sys.exit(0))
 
-    def reply(self, message: dict[str, Any]) -> None:
+    def reply(self, message: Mapping[str, object]) -> None:
         """Answer the last request. A `refusal` key raises UsageError in the parent."""
-        print(json.dumps(message), file=self._replies, flush=True)
+        print(json.dumps(message), file=self.replies, flush=True)
 
     def when_gone(self, action: Callable[[], object]) -> None:
-        """Call `action` once the parent closes the pipe or dies. No more requests can be read."""
+        """Call `action`, in a thread, once the parent closes the pipe or dies."""
+        pipe, waiting = self._requests, queue.SimpleQueue[bytes]()
+        self._requests = iter(waiting.get, b"")
 
         def watch() -> None:
-            while os.read(0, 4096):
-                pass
+            for line in pipe:
+                waiting.put(line)
+            waiting.put(b"")
             action()
 
         threading.Thread(target=watch, daemon=True).start()

@@ -15,12 +15,12 @@ from typing import Any
 import psutil
 
 from ipw._extras import how_to_install
+from ipw._keeper import Keeper
 from ipw._names import suggestion
 from ipw._secrets import scrub
 from ipw.errors import UsageError
 from ipw.tools._async import background_loop, wait_for
 from ipw.tools._context import ToolError
-from ipw.tools._reaper import Reaper
 from ipw.tools._tool import Tool
 
 # The client library does not tell its server's process id, so the process carries this variable.
@@ -51,7 +51,7 @@ class McpServer:
         )
         with contextlib.ExitStack() as stack:
             self._log = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace"))
-            self._reaper = stack.enter_context(contextlib.closing(Reaper()))
+            self._keeper = stack.enter_context(contextlib.closing(Keeper()))
             listed = {tool.name: tool for tool in self._connect(start_seconds, stack)}
             for name in set(_words(only or ())) - listed.keys():
                 raise UsageError(f"The MCP server {self._program} has no tool {name!r}. {suggestion(name, listed)}")
@@ -104,7 +104,7 @@ class McpServer:
             for child in psutil.Process().children():
                 with contextlib.suppress(psutil.Error):
                     if child.environ().get(_MARK) == (self._server.env or {})[_MARK]:
-                        self._reaper.watch(child.pid)
+                        self._keeper.watch(child.pid)
             yield streams
 
     def _as_tool(self, tool: Any) -> Tool:

@@ -3,13 +3,12 @@
 import contextlib
 import io
 import re
-from typing import Any
 
 import psutil
 
+from ipw._keeper import Keeper
 from ipw.tools._context import ToolError, current_query
 from ipw.tools._pages import positive
-from ipw.tools._reaper import Reaper
 
 _MODULES = (
     "base64 bisect collections csv dataclasses datetime decimal functools hashlib itertools json math pathlib random "
@@ -36,13 +35,13 @@ class Python:
         positive("seconds", seconds, (int, float))
         positive("memory_mb", memory_mb)
         self.settings = {"seconds": seconds, "memory_mb": memory_mb, "sandbox": f"monty {pydantic_monty.__version__}"}
-        self._limits: Any = {
+        self._limits: pydantic_monty.ResourceLimits = {
             "max_feed_duration_secs": seconds,
             "max_memory": memory_mb * 10**6,
             "max_suspensions": 10**6,
         }
         with contextlib.ExitStack() as stack:
-            self._reaper = stack.enter_context(contextlib.closing(Reaper()))
+            self._keeper = stack.enter_context(contextlib.closing(Keeper()))
             # The sandbox's clock stands still during file operations; the pool's does not.
             pool = pydantic_monty.Monty(max_processes=1024, request_timeout=seconds + 1)
             self._pool = stack.enter_context(pool)
@@ -65,7 +64,7 @@ class Python:
             # A sleep would be waited out in this process, where nothing can stop it.
             session = stack.enter_context(self._pool.checkout(limits=self._limits, os_policy={"sleep": "zero"}))
             worker = psutil.Process(session.worker_pid or -1)
-            self._reaper.watch(worker.pid)
+            self._keeper.watch(worker.pid)
             stack.enter_context(query.cancelling(lambda: _kill(worker)))
             mounts = [
                 stack.enter_context(monty.MountDir(host_path=file.parent, virtual_path="/files", mode="read-only"))

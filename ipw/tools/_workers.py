@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ipw._child import Child, Parent
+from ipw._keeper import Keeper
 from ipw.errors import IpwError
 from ipw.tools._context import ToolError, current_query
-from ipw.tools._reaper import Reaper
 
 # How long an interrupted worker gets before it is killed, and has to be started again.
 _GRACE_SECONDS = 0.15
@@ -33,7 +33,7 @@ class Workers:
             self._pool = _pools[self._key] = _pools.get(self._key) or _Pool(*self._key)
             self._pool.users.add(self)
 
-    def call(self, seconds: float, /, **arguments: Any) -> Any:
+    def call(self, seconds: float, /, **arguments: object) -> Any:
         """What the module's job gives for `arguments`. It is stopped with the query, or after `seconds`."""
         query, worker = current_query(), None
         while worker is None:
@@ -60,7 +60,7 @@ class _Pool:
     def __init__(self, module: str, count: int) -> None:
         self.users: set[Workers] = set()
         self.idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
-        self._module, self._reaper, self._all = module, Reaper(), set[Child]()
+        self._module, self._keeper, self._all = module, Keeper(), set[Child]()
         try:
             for worker in [self._start() for _ in range(count)]:
                 worker.ask(None)
@@ -71,7 +71,7 @@ class _Pool:
 
     def _start(self) -> Child:
         self._all.add(worker := Child("A tool's worker process", self._module))
-        self._reaper.watch(worker.process.pid)
+        self._keeper.watch(worker.process.pid)
         return worker
 
     def replace(self, dead: Child) -> Child:
@@ -84,15 +84,15 @@ class _Pool:
         for worker in self._all:
             worker.process.kill()
             worker.close()
-        self._reaper.close()
+        self._keeper.close()
 
 
 _pools: dict[tuple[str, int], _Pool] = {}
 _pools_lock = threading.Lock()
 
 
-def _carry_out(worker: Child, seconds: float, arguments: dict[str, Any]) -> Any:
-    reply: dict[str, Any] = {}
+def _carry_out(worker: Child, seconds: float, arguments: dict[str, object]) -> Any:
+    reply: dict[str, str | None] = {}
     woken = threading.Event()
 
     def ask(result: Path) -> None:
@@ -123,7 +123,7 @@ def _carry_out(worker: Child, seconds: float, arguments: dict[str, Any]) -> Any:
         return json.loads(result.read_bytes())
 
 
-def serve(job: Callable[..., Any]) -> None:
+def serve(job: Callable[..., object]) -> None:
     """The worker's side: do jobs until the parent has gone."""
     parent = Parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
