@@ -4,16 +4,19 @@ from typing import Literal, NotRequired, TypedDict
 
 from ipw._records.note import WarningRecord
 
+Kind = Literal["gpu", "cpu", "dram", "machine"]
+Source = Literal["counter", "power", "estimate"]
+
 
 class DeviceRecord(TypedDict):
-    """A `Device` in JSON."""
+    """A `Device` in JSON. A shareable copy has no `uuid`."""
 
     id: str
-    kind: Literal["gpu", "cpu", "dram"]
-    source: Literal["counter", "power", "estimate"]
+    kind: Kind
+    source: Source
     sensor: str
     name: str
-    uuid: str | None
+    uuid: NotRequired[str | None]
     wrap_joules: float | None
     tick_seconds: float | None
     shared: bool
@@ -33,11 +36,14 @@ class Probe(TypedDict):
 
 
 class SensorFacts(TypedDict):
-    """The devices of a recording, each one's probe by its id, and why each other sensor was left out."""
+    """The devices of a recording, each one's probe by its id, and why each other sensor was left out.
+
+    The sampler gives every key. A shareable copy has only `devices` and `warnings`, and older runs lack the records.
+    """
 
     devices: list[DeviceRecord]
-    probe: dict[str, Probe]
-    unavailable: dict[str, str]
+    probe: NotRequired[dict[str, Probe]]
+    unavailable: NotRequired[dict[str, str]]
     warnings: list[str]
     warning_records: NotRequired[list[WarningRecord]]
 
@@ -45,7 +51,7 @@ class SensorFacts(TypedDict):
 class DeviceFacts(TypedDict):
     """What the ledger found of one device in one recording."""
 
-    source: Literal["counter", "power", "estimate"]
+    source: Source
     idle_watts: float | None
     step_seconds: float | None
     delay_seconds: float | None

@@ -13,7 +13,10 @@ class SensorSettings:
     """Sensors"""
 
     sensors: tuple[str, ...] = setting(
-        ("auto",), "auto, or those of this machine's sensors to use alone (see ipw list).", metavar="A,B", commas=True
+        ("auto",),
+        "This machine's sensors: auto for ipw's own that work, names from ipw list, or module:attribute.",
+        metavar="A,B",
+        commas=True,
     )
     gpus: tuple[str, ...] | None = setting(
         None, "Indices or UUIDs of the GPUs that serve the model.", metavar="0,1", commas=True

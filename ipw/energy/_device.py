@@ -1,29 +1,28 @@
 """The things that draw power."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import cast
 
-Source = Literal["counter", "power", "estimate"]
+from ipw._records.sensors import DeviceRecord, Kind
+from ipw._records.sensors import Source as Source
+
 # A device's counter and its power come from one sensor that is good to about 5%, so they should agree this well.
 MOST_MISMATCH = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """One thing that draws power, as a sensor sees it."""
+    """One thing that draws power: a sensor's own `Device`, and where in a recording it comes from."""
 
     id: str
-    kind: Literal["gpu", "cpu", "dram"]
+    kind: Kind
     source: Source
     sensor: str
     name: str
     uuid: str | None = None
-    # Where the counter starts again from zero, if it does.
     wrap_joules: float | None = None
-    # How often the counter moves, where that is known beforehand.
     tick_seconds: float | None = None
-    # Whether others can use the device unseen, as with one MIG slice of a board.
     shared: bool = False
     # How far the readings' clock may be from the spans', either way.
     clock_error_seconds: float = 0.0
@@ -32,9 +31,23 @@ class Device:
     # Whether the model runs on its machine.
     beside_model: bool = True
 
+    def record(self) -> DeviceRecord:
+        """For JSON."""
+        return cast(DeviceRecord, asdict(self))
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A stretch between two readings of a device's `column` in which reads failed. An open side is infinite."""
+
+    column: str
+    reason: str
+    start_unix: float
+    end_unix: float
+
 
 def model_devices(devices: Iterable[Device]) -> list[Device]:
-    """Those that run the model: the GPUs of its machine, else that machine's CPUs."""
+    """Those that run the model: the GPUs of its machine, else that machine's CPUs, else the whole machine."""
     beside = [device for device in devices if device.beside_model]
-    kind = "gpu" if any(device.kind == "gpu" for device in beside) else "cpu"
+    kind = next((kind for kind in ("gpu", "cpu") if any(device.kind == kind for device in beside)), "machine")
     return [device for device in beside if device.kind == kind]

@@ -1,56 +1,145 @@
-"""Poll one device, and word a row whenever there is something to say."""
+"""Poll each device in threads of its own, and write a row whenever there is something to say."""
 
 import math
 import random
+import threading
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from ipw.telemetry.sensors._channel import COLUMNS, Channel
+from ipw.telemetry._gaps import Marks
+from ipw.telemetry._reader import Reader
+from ipw.telemetry.sensors._channel import COLUMNS
 
 HEADER = f"unix,device,window_seconds,{','.join(COLUMNS)}\n"
-# A value that stands still is written this often, and the columns that change slowly this often.
+# A value that stands still is written this often; the columns that change slowly, and a lasting failure, this often.
 _STILL_SECONDS, _SLOW_SECONDS = 0.25, 1.0
 # How long after the work a late sensor is still read: a counter that ticks, and averaged power.
 _COUNTER_LINGER_SECONDS, POWER_LINGER_SECONDS = 0.15, 0.6
+# How long after the work a read is waited for.
+LAST_SECONDS = 1.5
 
 
-class Poller:
-    """`due` is when to call `poll` next. It is infinite once the last row has been given."""
+@dataclass(slots=True)
+class Recording:
+    """Where the pollers' rows and reasons go, from any thread, and until when."""
 
-    def __init__(self, channel: Channel, anchor_seconds: float) -> None:
-        assert channel.poll_seconds
-        self._channel, self._anchor, self._period = channel, anchor_seconds, channel.poll_seconds
-        self._by_power = channel.device.source == "power"
+    anchor_seconds: float
+    write: Callable[[str], object]
+    keep_reason: Callable[[int, str], object]
+    ended: float = math.inf
+    error: Exception | None = None
+    over: threading.Event = field(default_factory=threading.Event)
+
+    def end(self) -> None:
+        """The work is over."""
+        self.ended = min(self.ended, time.perf_counter())
+        self.over.set()
+
+
+def sample(readers: Sequence[Reader], recording: Recording, on_ready: Callable[[], object]) -> None:
+    """Until the recording has ended, and each device has its last row or has had its time."""
+    pollers = [_Poller(reader, Marks(reader.device.id, recording.keep_reason), recording) for reader in readers]
+    started = False
+    while not recording.over.wait(_SLOW_SECONDS if started else 0.005):
+        pollers = [poller.successor() if poller.reader.newly_hangs() else poller for poller in pollers]
+        if not started and (started := all(poller.ready for poller in pollers)):
+            on_ready()
+    if recording.error:
+        raise recording.error
+    for poller in pollers:
+        poller.finish()
+
+
+class _Poller:
+    def __init__(self, reader: Reader, marks: Marks, recording: Recording) -> None:
+        assert reader.poll_seconds
+        self.reader, self._marks, self._recording, self._period = reader, marks, recording, reader.poll_seconds
+        self._by_power = reader.device.source == "power"
         self._column = "watts" if self._by_power else "joules"
-        tick = channel.device.tick_seconds or 0
+        tick = reader.device.tick_seconds or 0
         self._tick = tick if tick > self._period and not self._by_power else 0
         self._linger = POWER_LINGER_SECONDS if self._by_power else _COUNTER_LINGER_SECONDS if self._tick else 0
         self._value: float | None = None
         self._seen = self._written = self._slow = -math.inf
-        self._start = self.due = time.perf_counter()
+        self._start = time.perf_counter()
+        # By column: a slow one's value that no row has yet, and when one that still fails was last marked.
+        self._unwritten: dict[str, float | None] = {}
+        self._marked: dict[str, float] = {}
         # Whether a reading of known age has been written, or waiting longer for one is no use.
-        self.ready = False
+        self.ready = self._done = False
+        threading.Thread(target=self._read_slow_columns, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
-    def poll(self, ended: float) -> str:
-        """Read the device; give a row, or nothing. `ended` is when the work ended, and infinite until then."""
-        began, value, now = time.perf_counter(), self._channel.read(self._column), time.perf_counter()
+    def successor(self) -> "_Poller":
+        """A thread cannot be taken out of a read that hangs, so new ones go on without that column."""
+        self._done = True
+        return _Poller(self.reader, self._marks, self._recording)
+
+    def finish(self) -> None:
+        ended = self._recording.ended
+        self._thread.join(ended + LAST_SECONDS - time.perf_counter())
+        self._done = True
+        if self._thread.is_alive() and self.reader.pending.get(self._column, math.inf) < ended:
+            unix = self._recording.anchor_seconds + time.perf_counter()
+            self._recording.write(self._marks.row(unix, self._column, "the last read did not return"))
+
+    def _read_slow_columns(self) -> None:
+        while (columns := self.reader.reads.keys() - {"joules", "watts"}) and not self._done:
+            for column in columns:
+                self._unwritten[column] = self.reader.read(column)
+            time.sleep(_SLOW_SECONDS)
+
+    def _run(self) -> None:
+        recording = self._recording
+        try:
+            while not self._done:
+                began = time.perf_counter()
+                self._poll()
+                # Uneven polls fall at every phase of the tick, so the ledger places it far more finely than one poll.
+                due = began + self._period * random.uniform(0.8, 1.2)
+                if self._period > _STILL_SECONDS and recording.over.wait(due - time.perf_counter()):
+                    due = min(due, began + _STILL_SECONDS)
+                time.sleep(max(0, due - time.perf_counter()) * (not self._done))
+        except Exception as error:
+            recording.error = error
+            recording.end()
+
+    def _poll(self) -> None:
+        read, column = self.reader.read, self._column
+        began, value, now = time.perf_counter(), read(column), time.perf_counter()
         if self._tick and now - began > self._period:
             # The process was held up, so the value may be older than the time says.
-            began, value, now = time.perf_counter(), self._channel.read(self._column), time.perf_counter()
+            began, value, now = time.perf_counter(), read(column), time.perf_counter()
         moved = value is not None and value != self._value
         settled = moved and self._value is not None
-        last = now - ended >= self._linger + (0 if settled else min(self._tick * 1.2, 0.5))
-        self.ready |= settled or not self._tick or now - self._start > min(self._tick * 3, 1)
-        # Uneven polls fall at every phase of the tick, which lets the ledger place it far more finely than one poll.
-        self.due = math.inf if last else began + self._period * random.uniform(0.8, 1.2)
-        window = now - self._seen
+        last = now - self._recording.ended >= self._linger + (0 if settled else min(self._tick * 1.2, 0.5))
+        recovered = value is not None and column in self._marked
+        window, rows = now - self._seen, self._mark(column, value, now)
         if value is not None:
             self._value, self._seen = value, began
-        if not (moved or last or now - self._written >= max(_STILL_SECONDS, min(2 * self._tick, 1))):
-            return ""
-        self._written, slow = now, now - self._slow >= _SLOW_SECONDS
-        self._slow = now if slow else self._slow
-        wanted = COLUMNS if slow else ("watts",)
-        cells = (value if c == self._column else self._channel.read(c) if c in wanted else None for c in COLUMNS)
-        text = ",".join("" if cell is None else f"{round(cell, 6):.15g}" for cell in cells)
-        since = f"{window:.4f}" if (self._tick or self._by_power) and window < math.inf else ""
-        return f"{self._anchor + now:.5f},{self._channel.device.id},{since},{text}\n"
+        if moved or last or recovered or now - self._written >= max(_STILL_SECONDS, min(2 * self._tick, 1)):
+            self._written, cells = now, {column: value}
+            if not self._by_power and "watts" in self.reader.reads:
+                cells["watts"] = read("watts")
+                rows += self._mark("watts", cells["watts"], now)
+            elif self._by_power and now - self._slow >= _SLOW_SECONDS:
+                self._slow, cells["joules"] = now, read("joules")
+            while self._unwritten:
+                cells.update([self._unwritten.popitem()])
+            text = ",".join("" if cell is None else f"{round(cell, 6):.15g}" for cell in map(cells.get, COLUMNS))
+            since = f"{window:.4f}" if (self._tick or self._by_power or recovered) and window < math.inf else ""
+            rows += f"{self._recording.anchor_seconds + now:.5f},{self.reader.device.id},{since},{text}\n"
+        if rows and not self._done:
+            self._recording.write(rows)
+        self._done |= last
+        self.ready |= settled or not self._tick or now - self._start > min(self._tick * 3, 1)
+
+    def _mark(self, column: str, value: float | None, now: float) -> str:
+        if value is not None:
+            self._marked.pop(column, None)
+        elif now - self._marked.get(column, -math.inf) >= _SLOW_SECONDS:
+            self._marked[column] = now
+            return self._marks.row(self._recording.anchor_seconds + now, column, self.reader.failures[column])
+        return ""

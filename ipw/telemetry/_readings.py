@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ipw.energy._curve import Readings
-from ipw.energy._device import Device
+from ipw.energy._device import Device, Gap
+from ipw.telemetry._gaps import mark_of, read_reasons
 from ipw.telemetry._poller import HEADER
 from ipw.telemetry._remote.timeline import Timeline, timeline_of
 
@@ -29,6 +30,7 @@ class ReadingsFile:
 
     def __init__(self, path: Path) -> None:
         self.damaged_rows = 0
+        self._reasons = read_reasons(path)
         self._table = pa.concat_tables([pa.schema(_TYPES).empty_table(), *map(self._parse, _blocks(path))])
 
     def close(self) -> None:
@@ -49,9 +51,28 @@ class ReadingsFile:
         assert device.meter
         return timeline_of(device.meter, self._numbered(device.id), self._numbered)
 
-    def _numbered(self, id: str) -> dict[str, np.ndarray]:
+    def gaps(self, device: Device, timeline: Timeline | None = None) -> list[Gap]:
+        """Where reads of the device's counter or of its power failed, and why."""
+        gaps = []
+        for column in ("joules", "watts"):
+            if not len((marks := self._numbered(mark_of(device.id, column)))["row"]):
+                continue
+            own = self._numbered(device.id, column)
+            unix = timeline.unix if timeline else own["unix"]
+            read = np.isfinite(own[column] + unix)
+            start, end = np.r_[-np.inf, unix[read]], np.r_[unix[read], np.inf]
+            if (column == "watts") == (device.source == "power"):
+                # A value that stood still was seen later than it was written.
+                start[:-1] = np.fmax(start[:-1], (unix - own["window_seconds"])[read])
+            places, firsts = np.unique(np.searchsorted(own["row"][read], marks["row"]), return_index=True)
+            for place, number in zip(places, marks["window_seconds"][firsts], strict=True):
+                reason = self._reasons.get(number, "the message was not kept")
+                gaps.append(Gap(column, reason, float(start[place]), float(end[place])))
+        return gaps
+
+    def _numbered(self, id: str, *columns: str) -> dict[str, np.ndarray]:
         own = pc.is_in(self._table["device"], pa.array([id]))
-        rows = self._table.select(["unix", "window_seconds"]).filter(own)
+        rows = self._table.select(["unix", "window_seconds", *columns]).filter(own)
         return {name: rows[name].to_numpy() for name in rows.column_names} | {"row": np.flatnonzero(own.to_numpy())}
 
     def of(self, device: Device, timeline: Timeline | None = None) -> tuple[Readings, dict[str, np.ndarray]]:

@@ -4,16 +4,26 @@ import contextlib
 import csv
 import dataclasses
 import os
+import sys
+import threading
 from pathlib import Path
 from typing import Any
 
 from ipw._child import Child
+from ipw._keeper import Keeper
+from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
 from ipw.energy._device import Device
+from ipw.errors import IpwError
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 from ipw.telemetry._poller import HEADER
 from ipw.telemetry._remote.follower import Follower
 from ipw.telemetry._remote.wire import kernel
+from ipw.telemetry._sampling import offered_by
+from ipw.telemetry.sensors import _BUILT_IN
+
+# Only a `find` that hangs, or a read that hangs with the GIL held, takes this long.
+MOST_WAIT_SECONDS = 120.0
 
 
 class Sampler:
@@ -23,7 +33,6 @@ class Sampler:
     """
 
     def __init__(self, settings: EnergySettings, *, use_gpus: bool = True, model_here: bool = False) -> None:
-        own = {field.name: getattr(settings, field.name) for field in dataclasses.fields(EnergySettings)}
         model_here |= not settings.meter
         use_gpus &= model_here or settings.gpus is not None
         self._followers: list[Follower] = []
@@ -39,21 +48,45 @@ class Sampler:
                 stack.callback(follower.wait)
                 beside = not model_here or follower.about.kernel == kernel()
                 self.devices += [dataclasses.replace(device, beside_model=beside) for device in follower.devices]
-            self._child = stack.enter_context(contextlib.closing(Child("The sampler", "ipw.telemetry._sampling")))
-            # What a run stores: `devices`, their `probe`, why other sensors are `unavailable`, and `warnings`.
-            self.facts: dict[str, Any] = self._child.ask({"settings": own, "use_gpus": use_gpus, "claimed": [*claimed]})
+            self._start_process(stack, outside=not {"auto", *_BUILT_IN}.issuperset(settings.sensors))
+            request = {"names": settings.sensors, "offered": offered_by(settings), "use_gpus": use_gpus}
+            meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed]}
+            self.facts: SensorFacts = self._ask(request | meters | {"search_path": [*map(str, sys.path)]})
             self._open = stack.pop_all()
-        self.devices += [Device(**device | {"beside_model": model_here}) for device in self.facts["devices"]]
-        self.facts["devices"] = [dataclasses.asdict(device) for device in self.devices]
+        self.devices += [dataclasses.replace(Device(**own), beside_model=model_here) for own in self.facts["devices"]]
+        self.facts["devices"] = [device.record() for device in self.devices]
         for follower in self._followers:
             self.facts["probe"] |= follower.probe
-            self.facts["warnings"] += follower.warnings
+            self.facts["warnings"] += map(str, follower.notes)
+            self.facts["warning_records"] += [note.record() for note in follower.notes]
+
+    def _start_process(self, stack: contextlib.ExitStack, *, outside: bool) -> None:
+        # A sensor from outside may start programs, or hold the GIL so that its process cannot end by itself.
+        keeper = stack.enter_context(contextlib.closing(Keeper())) if outside else None
+        self._child = stack.enter_context(contextlib.closing(Child("The sampler", "ipw.telemetry._sampling")))
         self.pid = self._child.process.pid
+        if keeper:
+            keeper.watch(self.pid)
+
+    def _ask(self, request: object) -> Any:
+        limit = threading.Timer(MOST_WAIT_SECONDS, self._child.process.kill)
+        limit.start()
+        began = now()
+        try:
+            return self._child.ask(request)
+        except IpwError:
+            if now() - began < MOST_WAIT_SECONDS - 0.1:
+                raise
+            raise IpwError(
+                f"The sensors gave no answer in {MOST_WAIT_SECONDS:g} s. Leave the one that hangs out of --sensors."
+            ) from None
+        finally:
+            limit.cancel()
 
     def start(self, path: Path) -> None:
         """Append to `path`. Every device has a reading when this returns."""
         self._path = path
-        self._child.ask({"path": str(path), "anchor_seconds": ANCHOR_SECONDS})
+        self._ask({"path": str(path), "anchor_seconds": ANCHOR_SECONDS})
         for follower in self._followers:
             follower.start(path)
 
@@ -64,7 +97,8 @@ class Sampler:
             rows = list(csv.DictReader(file.read().decode().split("\n")[1:-1], HEADER.strip().split(",")))
         total, since = 0.0, now() - 2
         ahead: dict[str | None, float] = {follower.name: follower.ahead_seconds for follower in self._followers}
-        for device in self.devices:
+        # A whole machine contains the other devices.
+        for device in [device for device in self.devices if device.kind != "machine"] or self.devices:
             column = "watts" if device.source == "power" else "joules"
             own = [(float(r["unix"]), float(r[column])) for r in rows if r["device"] == device.id and r[column]]
             own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]

@@ -1,127 +1,109 @@
 """The sampler's process: finds and probes the sensors, then appends their raw readings to a file."""
 
-import dataclasses
-import math
 import os
 import sys
 import time
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
-from operator import attrgetter
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING
 
 from ipw._child import Parent
-from ipw._parts import resolve
-from ipw._settings.energy import EnergySettings
+from ipw._records.note import Note
+from ipw._records.sensors import SensorFacts
+from ipw.energy._device import Device
 from ipw.errors import UsageError
-from ipw.telemetry._poller import HEADER, Poller
-from ipw.telemetry._probe import probe
+from ipw.telemetry._finding import Offered, check_apart, find_readers
+from ipw.telemetry._gaps import append_reason
+from ipw.telemetry._poller import HEADER, LAST_SECONDS, Recording, sample
+from ipw.telemetry._probe import probe_all
+from ipw.telemetry._reader import Reader
 from ipw.telemetry._remote.wire import claim_of, kernel
-from ipw.telemetry.sensors import _BUILT_IN
-from ipw.telemetry.sensors._channel import Channel, UnavailableError
+from ipw.telemetry.sensors._channel import UnreadError
 
-# Devices that are due this close together are read in one waking.
-_TOGETHER_SECONDS = 0.002
-_LAST_SECONDS = 1.5
+if TYPE_CHECKING:
+    from ipw._settings.energy import SensorSettings
 
 
-def open_sensors(
-    settings: EnergySettings, use_gpus: bool, claimed: Collection[str] = ()
-) -> tuple[list[Channel], dict[str, Any]]:
-    """The probed channels, and what a run stores of them. Devices that a meter has `claimed` are left to it."""
-    channels, unavailable = find_channels(settings, use_gpus)
-    channels = [channel for channel in channels if not claimed or claim_of(kernel(), channel.device) not in claimed]
-    wanted = ("cpu", "gpu") if use_gpus else ("cpu",)
-    with ThreadPoolExecutor(len(channels) or 1) as pool:
-        probed = list(pool.map(probe, channels))
-    return [channel for channel, _ in probed], {
-        "devices": [dataclasses.asdict(channel.device) for channel, _ in probed],
-        "probe": {channel.device.id: found for channel, found in probed},
-        "unavailable": {name: str(error) for name, error in unavailable.items()},
-        "warnings": [str(error) for error in unavailable.values() if error.present in wanted]
-        + [f"{channel.device.id}: {found['reason']}" for channel, found in probed if found.get("faulty")],
+def offered_by(settings: "SensorSettings") -> Offered:
+    """All that sensors get to see of the settings."""
+    return {
+        "gpus": settings.gpus,
+        "cpu_idle_watts": settings.cpu_idle_watts,
+        "cpu_busy_watts": settings.cpu_busy_watts,
+        "powercap_dir": settings.powercap_dir,
     }
 
 
-def find_channels(settings: EnergySettings, use_gpus: bool) -> tuple[list[Channel], dict[str, UnavailableError]]:
-    """The channels to read, and why each other family is left out."""
-    automatic = settings.sensors == ("auto",)
-    channels: list[Channel] = []
-    unavailable = {}
-    for name in _BUILT_IN if automatic else sorted(dict.fromkeys(settings.sensors), key="estimate".__eq__):
-        kinds = {channel.device.kind for channel in channels}
-        # Beside an NVIDIA card, an AMD GPU is most often the one inside the CPU.
-        if (name == "estimate" and "cpu" in kinds) or (name == "amd" and automatic and "gpu" in kinds):
-            continue
-        try:
-            found = resolve("sensor", name)(settings)
-        except UnavailableError as error:
-            if not automatic:
-                raise UsageError(f"{error}\nOr leave {name} out of --sensors.") from error
-            unavailable[name] = error
-        else:
-            channels += [c for c in found if use_gpus or not automatic or c.device.kind != "gpu"]
-    if settings.gpus and not any(channel.device.kind == "gpu" for channel in channels):
-        why = next((e for e in unavailable.values() if e.present == "gpu"), unavailable.get("nvml", "Check --sensors."))
-        why = "For a meter's GPUs, give it to ipw meter serve." if settings.meter else why
-        raise UsageError(f"--gpus names GPUs, but none is read. {why}")
-    if not channels and not settings.meter:
-        raise UsageError("--sensors names no sensor. See ipw list, or leave it out.")
-    return channels, unavailable
+def find_channels(settings: "SensorSettings", use_gpus: bool) -> tuple[list[Reader], object]:
+    """For reads that bypass the sampler."""
+    return find_readers(settings.sensors, offered_by(settings), use_gpus=use_gpus)
 
 
-def sample(
-    pollers: list[Poller],
-    write: Callable[[str], object],
-    on_ready: Callable[[], object],
-    ended: Callable[[], float] = lambda: math.inf,
-) -> None:
-    """Write rows until each device has its last one. `ended` gives the time at which the work did."""
-    started = False
-    while (due := min(map(attrgetter("due"), pollers))) < math.inf:
-        time.sleep(max(0, due - time.perf_counter()))
-        if rows := "".join([poller.poll(ended()) for poller in pollers if poller.due <= due + _TOGETHER_SECONDS]):
-            write(rows)
-        if not started and (started := all(poller.ready for poller in pollers)):
-            on_ready()
-
-
-def _record(pollers: list[Poller], file: TextIO, parent: Parent) -> None:
-    ended = math.inf
-
-    def end() -> None:
-        nonlocal ended
-        ended = time.perf_counter()
-        # A read that hangs in a driver must not keep the process alive.
-        time.sleep(_LAST_SECONDS)
-        os._exit(1)
-
-    if pollers:
-        parent.when_gone(end)
-        sample(pollers, file.write, lambda: parent.reply({}), lambda: ended)
-    else:
-        parent.reply({})
-        parent.request()
+def open_sensors(
+    names: Sequence[str],
+    offered: Offered,
+    *,
+    use_gpus: bool = True,
+    remote: Sequence[Device] = (),
+    claimed: Collection[str] = (),
+) -> tuple[list[Reader], SensorFacts]:
+    """The probed devices, and what a run stores of them. Those that meters have `claimed` are left to them."""
+    readers, unavailable = find_readers(names, offered, use_gpus=use_gpus, remote=remote)
+    readers = [reader for reader in readers if not claimed or claim_of(kernel(), reader.device) not in claimed]
+    own = [reader.device for reader in readers]
+    whole = any(device.kind == "machine" for device in own) or (claimed and f"{kernel()} machine" in claimed)
+    if whole and all(device.kind == "machine" or device.source == "estimate" for device in (*own, *remote)):
+        readers = [reader for reader in readers if reader.device.sensor != "estimate"]
+    check_apart([reader.device for reader in readers], remote)
+    probes, notes = probe_all(readers)
+    wanted = ("cpu", "gpu") if use_gpus else ("cpu",)
+    unread = [error for error in unavailable.values() if isinstance(error, UnreadError) and error.present in wanted]
+    notes = [Note(f"{error.present}_not_read", error.cause, error.remedy) for error in unread] + notes
+    for kind in ("cpu", "dram", "machine"):
+        if len(sensors := dict.fromkeys(r.device.sensor for r in readers if r.device.kind == kind)) > 1:
+            cause = f"The sensors {' and '.join(sensors)} each read a {kind}, and these are added up."
+            notes.append(Note("sensors_overlap", cause, "If it is the same one, name only one in --sensors."))
+    return readers, {
+        "devices": [reader.device.record() for reader in readers],
+        "probe": probes,
+        "unavailable": {name: str(error) for name, error in unavailable.items()},
+        "warnings": [str(note) for note in notes],
+        "warning_records": [note.record() for note in notes],
+    }
 
 
 def _main() -> None:
     parent = Parent()
     request = parent.request()
-    given: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in request["settings"].items()}
+    # Last, so that no file of the user's can stand in for a module that the sampler needs.
+    sys.path += [folder for folder in request.pop("search_path") if folder not in sys.path]
+    recording: Recording | None = None
+
+    def end() -> None:
+        if recording:
+            recording.end()
+        # No sensor may keep the process alive, by a call that hangs or by a thread of its own.
+        time.sleep(LAST_SECONDS + 0.2)
+        os._exit(1)
+
+    parent.when_gone(end)
     try:
-        channels, facts = open_sensors(EnergySettings(**given), request["use_gpus"], request["claimed"])
+        readers, facts = open_sensors(**request | {"remote": [Device(**device) for device in request["remote"]]})
     except UsageError as error:
         parent.reply({"refusal": str(error)})
         return
     parent.reply(facts)
     request = parent.request()
+    path = Path(request["path"])
     try:
-        with Path(request["path"]).open("a", buffering=1) as file:
-            file.write(HEADER)
-            _record([Poller(channel, request["anchor_seconds"]) for channel in channels], file, parent)
+        with path.open("ab", buffering=0) as file:
+            file.write(HEADER.encode())
+            keep = partial(append_reason, path)
+            recording = Recording(request["anchor_seconds"], lambda rows: file.write(rows.encode()), keep)
+            sample(readers, recording, lambda: parent.reply({}))
     except OSError as error:
-        sys.exit(f"cannot write {request['path']}: {error.strerror}")
+        sys.exit(f"cannot write {path}: {error.strerror}")
 
 
 if __name__ == "__main__":

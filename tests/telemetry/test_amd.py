@@ -17,7 +17,6 @@ from pathlib import Path
 import pytest
 
 import ipw
-from ipw._settings.energy import EnergySettings
 from ipw.errors import UsageError
 from ipw.telemetry.sensors import _amd
 from ipw.telemetry.sensors._channel import UnavailableError
@@ -82,20 +81,20 @@ def test_joules_are_watts_times_seconds_whatever_the_counter_does(amd, quirks, s
 )
 def test_each_chosen_board_is_read_once(amd, quirks, variables, gpus, expected):
     amd(quirks, **variables)
-    devices = [channel.device for channel in _amd.find(EnergySettings(gpus=gpus))]
+    devices = [channel.device for channel in _amd.find(gpus=gpus)]
     assert [device.id + " shared" * device.shared for device in devices] == [f"amdgpu{own}" for own in expected]
 
 
 def test_what_cannot_be_read_is_named(amd):
     amd()
     with pytest.raises(UsageError, match="'4' is not one of the 4 GPUs"):
-        _amd.find(EnergySettings(gpus=("4",)))
+        _amd.find(gpus=("4",))
     amd(HIP_VISIBLE_DEVICES="")
     with pytest.raises(UnavailableError, match="HIP_VISIBLE_DEVICES='' shows no GPU"):
-        _amd.find(EnergySettings())
+        _amd.find()
     amd("no-driver")
     with pytest.raises(UnavailableError, match="DRIVER_NOT_LOADED"):
-        _amd.find(EnergySettings())
+        _amd.find()
 
 
 @pytest.mark.skipif(Path("/opt/rocm").exists(), reason="ROCm is installed")
@@ -109,4 +108,4 @@ def test_doctor_gives_the_remedy_for_the_package_without_rocm_and_says_what_is_u
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "amdsmi", None)
     with pytest.raises(UnavailableError, match=re.escape('pip install ".[amd]"')):
-        _amd.find(EnergySettings())
+        _amd.find()

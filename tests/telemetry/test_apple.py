@@ -9,7 +9,6 @@ import time
 import pytest
 
 import ipw
-from ipw._settings.energy import EnergySettings
 from ipw.errors import UsageError
 from ipw.telemetry.sensors import _apple, _rapl
 from ipw.telemetry.sensors._channel import UnavailableError
@@ -71,6 +70,6 @@ def test_a_mac_is_told_of_the_extra_and_of_no_linux_remedy(monkeypatch):
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
     with pytest.raises(UnavailableError, match=re.escape('pip install ".[apple]"')):
-        _apple.find(EnergySettings())
+        _apple.find()
     with pytest.raises(UnavailableError, match="on Linux only"):
-        _rapl.find(EnergySettings(powercap_dir="none"))
+        _rapl.find(powercap_dir="none")

@@ -22,7 +22,7 @@ def chosen(simulated_gpu, nvml_library, monkeypatch):
     def find(visible=None, gpus=None):
         if visible is not None:
             monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        found = _nvml.find(EnergySettings(gpus=gpus))
+        found = _nvml.find(gpus=gpus)
         return " ".join(channel.device.id[3:] + "*" * channel.device.shared for channel in found)
 
     return find
@@ -70,7 +70,10 @@ def zones(*given):
 
 
 def counted(settings):
-    return {channel.device.id: (channel.device.kind, channel.read("joules")) for channel in _rapl.find(settings)}
+    return {
+        channel.device.id: (channel.device.kind, channel.reads["joules"]())
+        for channel in _rapl.find(settings.powercap_dir)
+    }
 
 
 def test_zones_inside_around_or_repeating_the_package_are_left_out():
@@ -88,7 +91,7 @@ def test_dies_that_mirror_one_counter_count_once(second, total):
 def test_the_wrap_range_is_read_where_there_is_one():
     settings = zones((":0", "package-0", 1), (":1", "package-1", 1))
     Path("powercap/intel-rapl:0/max_energy_range_uj").write_text("1000000000\n")
-    assert [channel.device.wrap_joules for channel in _rapl.find(settings)] == [1000, None]
+    assert [channel.device.wrap_joules for channel in _rapl.find(settings.powercap_dir)] == [1000, None]
 
 
 def test_unreadable_cpu_counters_give_the_estimate_and_the_remedy_and_the_gpu_goes_on(simulated_gpu):
@@ -96,21 +99,23 @@ def test_unreadable_cpu_counters_give_the_estimate_and_the_remedy_and_the_gpu_go
     with contextlib.closing(Sampler(zones((":0", "package-0", None)))) as sampler:
         assert [(device.id, device.source) for device in sampler.devices] == [("gpu0", "counter"), ("cpu", "estimate")]
         assert "sudo chmod a+r powercap/intel-rapl:*/energy_uj" in sampler.facts["warnings"][0]
+        [record] = sampler.facts["warning_records"]
+        assert (record["code"], record["remedy"][:9]) == ("cpu_not_read", "Run: sudo")
         sampler.start(Path("readings.csv"))
         time.sleep(2.2)
         assert sampler.watts() == pytest.approx(2000, rel=0.25)
 
 
 def test_the_estimate_takes_the_users_watts(monkeypatch):
-    [channel] = _estimate.find(EnergySettings(cpu_idle_watts=10, cpu_busy_watts=50))
+    [channel] = _estimate.find(cpu_idle_watts=10, cpu_busy_watts=50)
     times, now = psutil.cpu_times(), time.perf_counter()
 
     def joules_after(seconds, busy):
         with monkeypatch.context() as patch:
             patch.setattr(psutil, "cpu_times", lambda: times._replace(user=times.user + busy * psutil.cpu_count()))
             patch.setattr(time, "perf_counter", lambda: now + seconds)
-            return channel.read("joules")
+            return channel.reads["joules"]()
 
     assert joules_after(4, busy=1) - joules_after(0, busy=0) == pytest.approx(3 * 10 + 50)
     with pytest.raises(UsageError, match="Give both"):
-        _estimate.find(EnergySettings(cpu_idle_watts=9000))
+        _estimate.find(cpu_idle_watts=9000)

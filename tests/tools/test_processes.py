@@ -60,7 +60,7 @@ def test_busy_tool_processes_end_within_two_seconds_of_a_kill():
             assert eventually(lambda: any(p.name() == "monty" and p.cpu_times().user > 0.05 for p in family))
         finally:
             parent.kill()
-    assert len(family) >= 7  # a server and its child, a sandbox, a worker, and three watchers
+    assert len(family) >= 7  # a server and its child, a sandbox, a worker, and three keepers
     assert eventually(lambda: not any(map(alive, family)), 2)
 
 

@@ -7,12 +7,16 @@ import re
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
+from ipw._records.note import Note
+from ipw._records.sensors import Probe
 from ipw._text import inert
 from ipw.errors import IpwError, UsageError
 from ipw.telemetry._clock import now
+from ipw.telemetry._gaps import MOST_REASONS, append_reason
 from ipw.telemetry._poller import POWER_LINGER_SECONDS
+from ipw.telemetry._reader import shown
 from ipw.telemetry._remote import marks
 from ipw.telemetry._remote.wire import About, Batch, claim_of
 from ipw.telemetry.sensors._channel import COLUMNS
@@ -24,7 +28,7 @@ _POLL_SECONDS = 0.25
 _FIRST_CLOCK_SAMPLES = 8
 # How long a run goes on without its meter, and how long its end waits for the last readings.
 MOST_SILENT_SECONDS, LAST_WAIT_SECONDS = 120.0, 15.0
-_ROW = re.compile(rf"(?am)^([\d.]+),([\w.:-]+)((?:,[-+.e\d]*){{{len(COLUMNS) + 1}}})$")
+_ROW = re.compile(rf"(?am)^([\d.]+),([\w.-]+)((?::no-\w+)?(?:,[-+.e\d]*){{{len(COLUMNS) + 1}}})$")
 
 _log = logging.getLogger("ipw")
 
@@ -38,7 +42,7 @@ class Follower:
     def __init__(self, link: "Link", name: str, claimed: set[str]) -> None:
         self._link, self.name = link, name
         self.about = about = link.about()
-        own = [device for device in about.devices if claim_of(about.kernel, device) not in claimed]
+        own = [device for device in about.devices + about.machines if claim_of(about.kernel, device) not in claimed]
         if not own:
             raise UsageError(f"The meter at {link.url} reads only what another --meter does. Leave one out.")
         claimed |= {claim_of(about.kernel, device) for device in own}
@@ -48,10 +52,13 @@ class Follower:
             dataclasses.replace(d, id=f"{name}-{d.id}", name=inert(f"{d.name} on host {about.machine}"), meter=name)
             for d in own
         ]
-        self.probe: dict[str, Any] = {f"{name}-{id}": about.probe.get(id) for id in self._ids}
-        self.warnings = [f"On {name}: {inert(warning)}" for warning in about.warnings]
+        self.probe = {f"{name}-{id}": cast(Probe, found) for id, found in about.probe.items() if id in self._ids}
+        notes = about.warning_records or [Note("meter_warning", sentence, "") for sentence in about.warnings]
+        self.notes = [Note(inert(note.code), f"On {name}: {inert(note.cause)}", inert(note.remedy)) for note in notes]
+        self._reasons: set[int] = set()
         # A counter that ticks, and averaged power, tell of the work a little after it.
-        self._linger_seconds = POWER_LINGER_SECONDS if any(d.kind == "gpu" for d in own) else _POLL_SECONDS
+        late = any(d.kind == "gpu" or d.source == "power" for d in own)
+        self._linger_seconds = POWER_LINGER_SECONDS if late else _POLL_SECONDS
         self.failure: str | None = None
         # Roughly how far the meter's clock is ahead.
         self.ahead_seconds = 0.0
@@ -114,13 +121,17 @@ class Follower:
             marks.row(self.name, marks.ANSWERED, batch.unix, answered),
             *(f"{unix},{self.name}-{id}{rest}\n" for unix, id, rest in _ROW.findall(batch.rows) if id in self._ids),
         ]
+        for number in batch.reasons.keys() - self._reasons:
+            if len(self._reasons) < 2 * MOST_REASONS * len(self.about.probe) and now() < self._deadline:
+                self._reasons.add(number)
+                append_reason(self._path, number, shown(batch.reasons[number]))
         self._append("".join(rows))
         self._place, self.ahead_seconds = batch.end, batch.unix - answered
         return batch
 
     def _restarted(self, about: About) -> None:
         def identity(about: About) -> object:
-            return about.machine, [(d.id, d.uuid, d.sensor, d.source) for d in about.devices]
+            return about.machine, [(d.id, d.uuid, d.sensor, d.source) for d in about.devices + about.machines]
 
         if identity(about) != identity(self.about):
             self.failure = f"The meter at {self._link.url} came back with other sensors. Start it as it was before."

@@ -12,12 +12,13 @@ import threading
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ipw._settings.energy import EnergySettings
+from ipw._records.note import Note
+from ipw._settings.energy import SensorSettings
 from ipw.errors import UsageError
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
-from ipw.telemetry._poller import Poller
+from ipw.telemetry._poller import Recording, sample
 from ipw.telemetry._remote import wire
-from ipw.telemetry._sampling import open_sensors, sample
+from ipw.telemetry._sampling import offered_by, open_sensors
 
 # For each device: what a new client is given, so that it has readings from before its first query.
 _HISTORY_BYTES = 2048
@@ -31,6 +32,7 @@ class Buffer:
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes, self._held, self._dropped = most_bytes, bytearray(), 0
         self._lock = threading.Lock()
+        self.reasons: dict[int, str] = {}
 
     def add(self, rows: str) -> None:
         """Keep `rows`, at the cost of the oldest."""
@@ -52,7 +54,7 @@ class Buffer:
         return self._held.index(b"\n", min(index, len(self._held)) - 1) + 1 if index > 0 and self._held else 0
 
 
-def serve(settings: EnergySettings, host: str, port: int, buffer_bytes: int) -> None:
+def serve(settings: SensorSettings, host: str, port: int, buffer_bytes: int) -> None:
     """Serve until interrupted."""
     authorization = wire.authorization()
     if not authorization and not _is_loopback(host):
@@ -61,14 +63,23 @@ def serve(settings: EnergySettings, host: str, port: int, buffer_bytes: int) -> 
             f"Set {wire.TOKEN_VARIABLE} here and on the client, or leave --host out and use an SSH tunnel."
         )
     with _listener(host, port) as listener:
-        channels, facts = open_sensors(settings, use_gpus=True)
+        readers, facts = open_sensors(settings.sensors, offered_by(settings))
         buffer, ready = Buffer(buffer_bytes), threading.Event()
-        pollers = [Poller(channel, ANCHOR_SECONDS) for channel in channels]
-        threading.Thread(target=sample, args=(pollers, buffer.add, ready.set), daemon=True).start()
+        recording = Recording(ANCHOR_SECONDS, buffer.add, buffer.reasons.__setitem__)
+        threading.Thread(target=sample, args=(readers, recording, ready.set), daemon=True).start()
         ready.wait()
-        devices = [channel.device for channel in channels]
-        identity = secrets.token_hex(8), wire.machine(), wire.kernel()
-        about = wire.About(wire.PROTOCOL, *identity, devices, facts["probe"], facts["warnings"])
+        devices = [reader.device for reader in readers]
+        about = wire.About(
+            wire.PROTOCOL,
+            secrets.token_hex(8),
+            wire.machine(),
+            wire.kernel(),
+            devices=[device for device in devices if device.kind != "machine"],
+            machines=[device for device in devices if device.kind == "machine"],
+            probe={id: dict(found) for id, found in facts["probe"].items()},
+            warnings=facts["warnings"],
+            warning_records=[Note(**record) for record in facts["warning_records"]],
+        )
         for device in devices:
             _log.info("%s (%s): %s", device.id, device.name, "estimated" if device.source == "estimate" else "measured")
         for warning in about.warnings:
@@ -105,10 +116,13 @@ def _application(about: wire.About, buffer: Buffer, authorization: str | None) -
 
     async def readings(request: web.Request) -> web.Response:
         try:
-            place = int(request.query.get("start", -_HISTORY_BYTES * len(about.devices)))
+            place = int(request.query.get("start", -_HISTORY_BYTES * len(about.probe)))
         except ValueError:
             return web.Response(status=400, text="start must be a whole number.")
-        return web.json_response(dataclasses.asdict(wire.Batch(about.instance, now(), *buffer.read(place))))
+        batch = wire.Batch(about.instance, now(), *buffer.read(place))
+        if ":no-" in batch.rows:
+            batch.reasons.update(buffer.reasons)
+        return web.json_response(dataclasses.asdict(batch))
 
     application = web.Application(middlewares=[guard])
     application.add_routes([web.get("/sensors", sensors), web.get("/readings", readings)])

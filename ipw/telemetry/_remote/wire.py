@@ -4,10 +4,11 @@ import hashlib
 import os
 import platform
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ipw._records.note import Note
 from ipw.energy._device import Device
 from ipw.errors import UsageError
 
@@ -28,6 +29,9 @@ class About:
     devices: list[Device]
     probe: dict[str, dict[str, Any]]
     warnings: list[str]
+    # Older meters send neither of these. Older clients refuse the kind `machine`, so such devices are apart.
+    warning_records: list[Note] = field(default_factory=list)
+    machines: list[Device] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,8 @@ class Batch:
     end: int
     more: bool
     rows: str
+    # Why reads failed, by the number that the rows give.
+    reasons: dict[int, str] = field(default_factory=dict)
 
 
 def authorization() -> str | None:
@@ -64,7 +70,7 @@ def kernel() -> str:
 
 def claim_of(kernel: str, device: Device) -> str:
     """Equal for what may be one device, seen twice: a CPU's counter and its estimate are one."""
-    return f"{kernel} {device.uuid or device.kind}"
+    return f"{kernel} {device.uuid or device.id}" if device.kind == "gpu" else f"{kernel} {device.kind}"
 
 
 def _digest(text: str) -> str:

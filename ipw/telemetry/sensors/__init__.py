@@ -1,6 +1,9 @@
-"""One family of sensors a file."""
+"""A sensor is a function that gives `Channel`s, or raises `UnavailableError`. ipw's own are one family a file."""
 
-# name -> a function of EnergySettings that gives the family's `Channel`s, or raises `UnavailableError`.
+from ipw.telemetry.sensors._channel import Channel, Device, UnavailableError
+
+__all__ = ["Channel", "Device", "UnavailableError"]
+
 _BUILT_IN = {
     "nvml": "ipw.telemetry.sensors._nvml:find",
     "amd": "ipw.telemetry.sensors._amd:find",

@@ -4,49 +4,48 @@ import contextlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ipw._extras import how_to_install
-from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device
 from ipw.errors import UsageError
-from ipw.telemetry.sensors._channel import Channel, UnavailableError
+from ipw.telemetry.sensors._channel import Channel, Device, UnavailableError, UnreadError
 
 # A field that a card lacks is "N/A", or all ones in 16 bits or more.
 _ABSENT = 0xFFFF
 
 
-def find(settings: EnergySettings) -> list[Channel]:
+def find(gpus: Sequence[str] | None = None) -> list[Channel]:
     """AMD GPUs: the energy counter, else integrated power. Not yet run on the hardware."""
     smi = _library()
     try:
         smi.amdsmi_init()
-        gpus = [_Gpu(smi, handle) for handle in smi.amdsmi_get_processor_handles()]
+        found = [_Gpu(smi, handle) for handle in smi.amdsmi_get_processor_handles()]
     except smi.AmdSmiException as error:
         cause = " ".join(str(error).split())
-        raise UnavailableError(f"No AMD GPU can be read ({cause}). Check that amd-smi works.") from error
-    if not gpus:
-        raise UnavailableError("ROCm shows no AMD GPU. Docker needs --device /dev/kfd --device /dev/dri.")
-    chosen = _named(settings.gpus, gpus) if settings.gpus else _visible(gpus)
+        raise UnavailableError(f"No AMD GPU can be read ({cause}).", "Check that amd-smi works.") from error
+    if not found:
+        raise UnavailableError("ROCm shows no AMD GPU.", "Docker needs --device /dev/kfd --device /dev/dri.")
+    chosen = _named(gpus, found) if gpus else _visible(found)
     boards = [0]
-    for index, gpu in enumerate(gpus[1:], 1):
+    for index, gpu in enumerate(found[1:], 1):
         boards.append(boards[-1] if gpu.is_part_of_previous(index) else index)
     left_out = {board for index, board in enumerate(boards) if index not in chosen}
-    return [gpus[board].channel(board, board in left_out) for board in sorted({boards[index] for index in chosen})]
+    return [found[board].channel(board, board in left_out) for board in sorted({boards[index] for index in chosen})]
 
 
 def _library() -> Any:
-    present = "gpu" if Path("/dev/kfd").exists() else None
+    present: Literal["gpu"] | None = "gpu" if Path("/dev/kfd").exists() else None
     try:
         with contextlib.redirect_stdout(None):
             import amdsmi
     except ImportError as error:
-        raise UnavailableError(f"AMD GPUs need ROCm, and an extra. {how_to_install('amd')}", present=present) from error
+        raise UnreadError("AMD GPUs need ROCm, and an extra.", how_to_install("amd"), present) from error
     except (KeyError, OSError, AttributeError) as error:
         # Without ROCm's library the import raises KeyError, and with an older one AttributeError.
-        raise UnavailableError(
-            "amdsmi finds no ROCm that fits it. For an AMD GPU, set ROCM_PATH and install the amdsmi of that version.",
-            present=present,
+        raise UnreadError(
+            "amdsmi finds no ROCm that fits it.",
+            "For an AMD GPU, set ROCM_PATH and install the amdsmi of that version.",
+            present,
         ) from error
     return amdsmi
 
@@ -80,7 +79,9 @@ class _Gpu:
                 gpu, smi.AmdSmiTemperatureType.HOTSPOT, smi.AmdSmiTemperatureMetric.CURRENT
             ),
         }
-        return Channel(Device(f"amdgpu{index}", "gpu", "counter", "amd", self.name, self.uuid, shared=shared), reads)
+        name = self.name.strip() or "AMD GPU"
+        device = Device(id=f"amdgpu{index}", kind="gpu", source="counter", name=name, uuid=self.uuid, shared=shared)
+        return Channel(device, reads)
 
     def _joules(self) -> float:
         count = self._smi.amdsmi_get_energy_count(self._handle)
@@ -90,7 +91,10 @@ class _Gpu:
     def _watts(self) -> float:
         power = self._smi.amdsmi_get_power_info(self._handle)
         given = (power.get(field) for field in ("current_socket_power", "average_socket_power"))
-        return next(watts for watts in given if isinstance(watts, int) and 0 < watts < _ABSENT)
+        for watts in given:
+            if isinstance(watts, int) and 0 < watts < _ABSENT:
+                return watts
+        raise ValueError("the card reports no power")
 
 
 def _or(read: Callable[[], Any], default: Any) -> Any:
@@ -132,5 +136,5 @@ def _visible(gpus: list[_Gpu]) -> list[int]:
             visible.append(index)
         if not visible:
             cause = f"{variable}={os.environ[variable]!r} shows no GPU"
-            raise UnavailableError(f"{cause}. Name the server's GPUs with --gpus.", present="gpu")
+            raise UnreadError(f"{cause}.", "Name the server's GPUs with --gpus.", "gpu")
     return visible

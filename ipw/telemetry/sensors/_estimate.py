@@ -5,10 +5,8 @@ from collections.abc import Callable
 
 import psutil
 
-from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device
 from ipw.errors import UsageError
-from ipw.telemetry.sensors._channel import Channel
+from ipw.telemetry.sensors._channel import Channel, Device
 
 # For each logical CPU: Cloud Carbon Footprint's figures for Skylake servers.
 _IDLE_WATTS, _BUSY_WATTS = 0.64, 4.05
@@ -19,11 +17,11 @@ HOST_READS: dict[str, Callable[[], float]] = {
 }
 
 
-def find(settings: EnergySettings) -> list[Channel]:
+def find(cpu_idle_watts: float | None = None, cpu_busy_watts: float | None = None) -> list[Channel]:
     """The CPU, estimated from its busy time; it may be off by a factor of two."""
     count = psutil.cpu_count() or 1
-    idle = _IDLE_WATTS * count if settings.cpu_idle_watts is None else settings.cpu_idle_watts
-    busy = _BUSY_WATTS * count if settings.cpu_busy_watts is None else settings.cpu_busy_watts
+    idle = _IDLE_WATTS * count if cpu_idle_watts is None else cpu_idle_watts
+    busy = _BUSY_WATTS * count if cpu_busy_watts is None else cpu_busy_watts
     if busy < idle:
         raise UsageError(f"--cpu-busy-watts ({busy:g}) is below --cpu-idle-watts ({idle:g}). Give both.")
 
@@ -33,5 +31,6 @@ def find(settings: EnergySettings) -> list[Channel]:
         return idle * time.perf_counter() + (busy - idle) * busy_seconds / count
 
     # The kernel counts busy time in hundredths of a second.
-    device, start = Device("cpu", "cpu", "estimate", "estimate", f"{count} logical CPUs", tick_seconds=0.01), total()
-    return [Channel(device, {"joules": lambda: total() - start, **HOST_READS}, 0.05)]
+    device = Device(id="cpu", kind="cpu", source="estimate", name=f"{count} logical CPUs", tick_seconds=0.01)
+    start = total()
+    return [Channel(device, {"joules": lambda: total() - start, **HOST_READS}, poll_seconds=0.05)]

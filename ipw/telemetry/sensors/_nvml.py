@@ -5,28 +5,26 @@ from collections.abc import Sequence
 
 import pynvml
 
-from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device
 from ipw.errors import UsageError
-from ipw.telemetry.sensors._channel import Channel, UnavailableError
+from ipw.telemetry.sensors._channel import Channel, Device, UnreadError
 
 # The power cap, slowdowns for heat, and the power brake; not idleness or clocks that the user set.
 _THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
-def find(settings: EnergySettings) -> list[Channel]:
+def find(gpus: Sequence[str] | None = None) -> list[Channel]:
     """NVIDIA GPUs: the energy counter, else integrated power."""
     try:
         pynvml.nvmlInit()
         uuids = [_uuid(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        chosen = _named(settings.gpus, uuids) if settings.gpus else _visible(uuids)
+        chosen = _named(gpus, uuids) if gpus else _visible(uuids)
         return [_channel(index, shared) for index, shared in chosen.items()]
     except pynvml.NVMLError as error:
-        raise UnavailableError(
-            f"No NVIDIA GPU can be read ({error}). If there is one, check that nvidia-smi works; "
-            "Docker needs its own --gpus all.",
-            present=None if error.value in _NO_DRIVER else "gpu",
+        raise UnreadError(
+            f"No NVIDIA GPU can be read ({error}).",
+            "If there is one, check that nvidia-smi works; Docker needs its own --gpus all.",
+            None if error.value in _NO_DRIVER else "gpu",
         ) from error
 
 
@@ -60,7 +58,7 @@ def _visible(uuids: list[str]) -> dict[int, bool]:
         chosen[index] = name.startswith("MIG-")
     if not chosen:
         cause = f"CUDA_VISIBLE_DEVICES={listed!r} shows no GPU" if uuids else "The NVIDIA driver shows no GPU"
-        raise UnavailableError(f"{cause}. Name the server's GPUs with --gpus.", present="gpu" if uuids else None)
+        raise UnreadError(f"{cause}.", "Name the server's GPUs with --gpus.", "gpu" if uuids else None)
     return chosen
 
 
@@ -81,14 +79,20 @@ def _index(name: str, uuids: list[str]) -> int | None:
 
 def _channel(index: int, shared: bool) -> Channel:
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
+
+    def watts() -> float:
+        if not (milliwatts := pynvml.nvmlDeviceGetPowerUsage(gpu)):
+            raise ValueError("the driver reports 0 W, which no GPU draws")
+        return milliwatts / 1000
+
     reads = {
         "joules": lambda: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
-        "watts": lambda: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
+        "watts": watts,
         "utilization": lambda: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
         "memory_bytes": lambda: pynvml.nvmlDeviceGetMemoryInfo(gpu).used,
         "temperature_c": lambda: pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU),
         "processes": lambda: len(pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
         "throttled": lambda: bool(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu) & _THROTTLE_REASONS),
     }
-    name, uuid = pynvml.nvmlDeviceGetName(gpu), pynvml.nvmlDeviceGetUUID(gpu)
-    return Channel(Device(f"gpu{index}", "gpu", "counter", "nvml", name, uuid, shared=shared), reads)
+    name, uuid = pynvml.nvmlDeviceGetName(gpu) or "NVIDIA GPU", pynvml.nvmlDeviceGetUUID(gpu)
+    return Channel(Device(id=f"gpu{index}", kind="gpu", source="counter", name=name, uuid=uuid, shared=shared), reads)

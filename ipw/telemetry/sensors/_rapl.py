@@ -5,15 +5,13 @@ import platform
 import shlex
 from pathlib import Path
 
-from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device
-from ipw.telemetry.sensors._channel import Channel, UnavailableError
+from ipw.telemetry.sensors._channel import Channel, Device, UnavailableError, UnreadError
 from ipw.telemetry.sensors._estimate import HOST_READS
 
 
-def find(settings: EnergySettings) -> list[Channel]:
+def find(powercap_dir: str) -> list[Channel]:
     """CPU packages and their memory, on Linux."""
-    root = Path(settings.powercap_dir).expanduser()
+    root = Path(powercap_dir).expanduser()
     counted: dict[Path, str] = {}
     try:
         # The pattern leaves out intel-rapl-mmio, which repeats the package.
@@ -27,17 +25,17 @@ def find(settings: EnergySettings) -> list[Channel]:
                 if not any(_mirrors(zone, other) for other in dies):
                     counted[zone] = name
     except (OSError, ValueError) as error:
-        raise UnavailableError(
-            f"The CPU's counters cannot be read ({getattr(error, 'strerror', error)}). "
+        raise UnreadError(
+            f"The CPU's counters cannot be read ({getattr(error, 'strerror', error)}).",
             f"Run: sudo chmod a+r {shlex.quote(str(root))}/intel-rapl:*/energy_uj",
-            present="cpu",
+            "cpu",
         ) from error
     if not any(name.startswith("package") for name in counted.values()):
         if platform.system() != "Linux":
             raise UnavailableError("The CPU's RAPL counters can be read on Linux only.")
         raise UnavailableError(
-            f"{root} shows no CPU energy counters. Most virtual machines have none; "
-            "on a physical one, run: sudo modprobe intel_rapl_msr"
+            f"{root} shows no CPU energy counters.",
+            "Most virtual machines have none; on a physical one, run: sudo modprobe intel_rapl_msr",
         )
     return [_channel(zone, name, first=not place) for place, (zone, name) in enumerate(counted.items())]
 
@@ -54,9 +52,13 @@ def _mirrors(zone: Path, other: Path) -> bool:
 def _channel(zone: Path, name: str, first: bool) -> Channel:
     wrap_joules = None
     with contextlib.suppress(OSError, ValueError):
-        wrap_joules = _joules(zone, "max_energy_range_uj")
-    if name == "dram":
-        device = Device(f"dram-{zone.name.split(':')[1]}", "dram", "counter", "rapl", name, None, wrap_joules, 0.001)
-    else:
-        device = Device(name, "cpu", "counter", "rapl", name, None, wrap_joules, 0.001)
-    return Channel(device, {"joules": lambda: _joules(zone), **(HOST_READS if first else {})}, 0.05)
+        wrap_joules = _joules(zone, "max_energy_range_uj") or None
+    device = Device(
+        id=f"dram-{zone.name.split(':')[1]}" if name == "dram" else name,
+        kind="dram" if name == "dram" else "cpu",
+        source="counter",
+        name=name,
+        wrap_joules=wrap_joules,
+        tick_seconds=0.001,
+    )
+    return Channel(device, {"joules": lambda: _joules(zone), **(HOST_READS if first else {})}, poll_seconds=0.05)

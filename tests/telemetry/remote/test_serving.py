@@ -2,11 +2,14 @@ import contextlib
 import socket
 
 import httpx
+import pydantic
 import pytest
 
 from ipw.errors import IpwError, UsageError
 from ipw.telemetry._remote import server as serving
+from ipw.telemetry._remote.follower import Follower
 from ipw.telemetry._remote.link import Link
+from ipw.telemetry._remote.wire import About
 from tests.support.meter import Meter
 
 TOKEN = "0123456789abcdef-meter"
@@ -91,6 +94,19 @@ def test_a_port_in_use_is_named(main, guarded):
     refused = main("meter", "serve", "--port", guarded.port)
     assert refused.returncode == 2
     assert "Choose another --host or --port" in refused.stderr
+
+
+def test_what_an_older_client_or_meter_does_not_know_is_sent_apart(meter, sensor, monkeypatch):
+    remote = meter("--sensors", sensor("[npu({'watts': lambda: -1}), npu(id='wall', kind='machine')]"))
+    about = ask("GET", f"{remote.url}/sensors").json()
+    assert [[device["id"] for device in about[key]] for key in ("devices", "machines")] == [["npu0"], ["wall"]]
+    with contextlib.closing(Link(remote.url)) as link:
+        [note] = Follower(link, "meter1", set()).notes
+        assert (note.code, str(note)) == ("sensor_unreadable", f"On meter1: {about['warnings'][0]}")
+        del about["machines"], about["warning_records"]
+        monkeypatch.setattr(link, "about", lambda: pydantic.TypeAdapter(About).validate_python(about))
+        [older] = Follower(link, "meter1", set()).notes
+        assert (older.code, str(older)) == ("meter_warning", str(note))
 
 
 def test_the_buffer_keeps_the_latest_whole_rows_and_hands_them_out_in_parts():
