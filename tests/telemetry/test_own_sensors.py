@@ -12,7 +12,7 @@ import pytest
 
 import ipw
 from ipw._settings.energy import EnergySettings
-from ipw.errors import UsageError
+from ipw.errors import IpwError, UsageError
 from ipw.telemetry._sampler import Sampler
 from ipw.telemetry._sampling import offered_by, open_sensors
 from tests.support.processes import wait_until
@@ -137,6 +137,12 @@ def test_only_a_device_that_gives_no_number_is_faulty(sensor):
 def test_a_machine_stands_in_for_the_cpu_estimate_unless_a_device_is_measured(sensor, beside, ids):
     facts = opened("auto", sensor(f"[npu(id='wall', kind='machine'), {beside}]"))
     assert [device["id"] for device in facts["devices"]] == ids
+
+
+def test_a_find_that_hangs_is_given_up(sensor, monkeypatch):
+    monkeypatch.setattr("ipw.telemetry._sampler.MOST_WAIT_SECONDS", 0.2)
+    with pytest.raises(IpwError, match="Leave the one that hangs out"):
+        Sampler(EnergySettings(sensors=(sensor("hang()"),)))
 
 
 def test_a_sensor_that_holds_the_gil_and_its_programs_end_with_ipw(sensor):

@@ -1,5 +1,7 @@
 """An estimate of the CPU's energy from its busy time, for machines with no counter."""
 
+import math
+import threading
 import time
 from collections.abc import Callable
 
@@ -10,9 +12,17 @@ from ipw.telemetry.sensors._channel import Channel, Device
 
 # For each logical CPU: Cloud Carbon Footprint's figures for Skylake servers.
 _IDLE_WATTS, _BUSY_WATTS = 0.64, 4.05
+_thread = threading.local()
+
+
+def _utilization() -> float:
+    """Since this thread last asked. At its first call psutil gives 0, which means nothing."""
+    share, known, _thread.asked = psutil.cpu_percent() / 100, hasattr(_thread, "asked"), True
+    return share if known else math.nan
+
 
 HOST_READS: dict[str, Callable[[], float]] = {
-    "utilization": lambda: psutil.cpu_percent() / 100,
+    "utilization": _utilization,
     "memory_bytes": lambda: psutil.virtual_memory().used,
 }
 
