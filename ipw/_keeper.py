@@ -148,9 +148,9 @@ def _serve() -> None:
                 watched = set(filter(psutil.Process.is_running, watched))
                 with contextlib.suppress(psutil.Error):
                     watched.add(psutil.Process(request["pid"]))
-            elif request:
-                _fork(parent, **request)
             parent.reply({})
+            if "arguments" in request:
+                _fork(parent, **request)
     finally:
         _end(watched, _GRACE_SECONDS)
 
