@@ -4,7 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -30,8 +30,9 @@ class Part:
     kind: Kind
     name: str
     target: str
-    # The installed package that declares it, with its version.
+    # The installed package that declares it.
     package: str | None = None
+    version: str = ""
 
     def load(self) -> Any:
         """Import it. A failure is one line."""
@@ -71,7 +72,7 @@ def installed(kind: Kind) -> list[Part]:
     declared = entry_points(group=f"ipw.{kind}s")
     # Extras in brackets may follow a target.
     parts = {
-        Part(kind, point.name, point.value.partition("[")[0].replace(" ", ""), f"{dist.name} {dist.version}")
+        Part(kind, point.name, point.value.partition("[")[0].replace(" ", ""), dist.name, dist.version)
         for point in declared
         if (dist := point.dist)
     }
@@ -91,6 +92,12 @@ def find(kind: Kind, name: str) -> Part | None:
             f"Write {found[0].target} or {found[1].target} instead."
         )
     return next(iter(found), None)
+
+
+def packages_of(used: Mapping[Kind, Iterable[object]]) -> dict[str, str]:
+    """The version of each installed package that one of these names is from."""
+    parts = (find(kind, name) for kind, given in used.items() for name in given if isinstance(name, str))
+    return {part.package: part.version for part in parts if part and part.package}
 
 
 def names(kind: Kind) -> list[str]:

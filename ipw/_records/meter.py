@@ -18,6 +18,7 @@ class Share(TypedDict):
     gpu_joules: NotRequired[float | None]
     cpu_joules: NotRequired[float | None]
     dram_joules: NotRequired[float | None]
+    machine_joules: NotRequired[float | None]
     joules_above_idle: float | None
     joules_low: float | None
     joules_high: float | None

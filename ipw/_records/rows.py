@@ -53,6 +53,7 @@ class QueryRow(TypedDict):
     queue_seconds: float | None
     prefill_joules: float | None
     decode_joules: float | None
+    machine_joules: float | None
 
 
 class SpanRow(TypedDict):

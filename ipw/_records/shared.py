@@ -1,16 +1,17 @@
 """What a shareable copy holds in place of the sensors' and the agent's facts. A key that is added here is published."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from ipw._records.note import WarningRecord
+from ipw._records.sensors import Kind, Source
 
 
 class SharedDevice(TypedDict):
     """A `DeviceRecord` without its UUID."""
 
     id: str
-    kind: Literal["gpu", "cpu", "dram"]
-    source: Literal["counter", "power", "estimate"]
+    kind: Kind
+    source: Source
     sensor: str
     name: str
     wrap_joules: float | None

@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 from ipw._records.calls import Tokens
 from ipw._records.note import Warned
 from ipw._records.run import Scope
-from ipw._records.sensors import DeviceFacts
+from ipw._records.sensors import DeviceFacts, Kind
 from ipw._records.verification import Verification
 
 EnergySource = Literal["measured", "estimated", "mixed"]
@@ -77,7 +77,7 @@ class DeviceName(TypedDict):
     """Which device."""
 
     id: str
-    kind: Literal["gpu", "cpu", "dram"]
+    kind: Kind
     name: str
 
 
@@ -137,6 +137,7 @@ class EnergyFacts(TypedDict):
 
     energy_source: EnergySource
     energy_basis: list[DeviceJoules]
+    machines: list[DeviceJoules]
     measured_joules: float | None
     estimated_joules: float | None
     idle_watts: float | None
@@ -160,6 +161,7 @@ class Totals(Tokens):
     gpu_joules: float | None
     cpu_joules: float | None
     dram_joules: float | None
+    machine_joules: float | None
     joules_above_idle: float | None
     cost_usd: float | None
     provider_joules_low: float | None

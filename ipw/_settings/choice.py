@@ -18,7 +18,7 @@ def is_built_in(agent: Any) -> bool:
 class ChoiceSettings:
     """Agent"""
 
-    agent: Any = setting("react", "react, simple, an agent of the config file, or module:attribute.", metavar="NAME")
+    agent: Any = setting("react", "A name from ipw list or the config file, or module:attribute.", metavar="NAME")
     agent_command: str | None = setting(
         None,
         "Your own program as the agent: it reads the question on standard input, and prints its reply.",

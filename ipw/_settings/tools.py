@@ -12,7 +12,7 @@ class ToolSettings:
 
     tools: tuple[Any, ...] | None = setting(
         None,
-        "A built-in tool or module:attribute; repeat for more. Default: the dataset's. 'none' gives none.",
+        "A name from ipw list, or module:attribute; repeat for more. Default: the dataset's. 'none' gives none.",
         metavar="NAME",
         flags=("--tool",),
     )

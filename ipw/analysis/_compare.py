@@ -23,7 +23,7 @@ from ipw.analysis._likeness import (
     differing_settings,
     energy_group,
     labels_of,
-    model_kind,
+    sees_model,
 )
 from ipw.analysis._metrics import accuracy, costs, why_no_dollars, why_no_joules
 from ipw.analysis._paired import DRIFT_FLOORS, Drift, pass_variance
@@ -74,7 +74,11 @@ def compare(
     if by not in ("joules", "dollars"):
         raise UsageError(f"Cannot compare by {by!r}. Choose joules or dollars.")
     if unknown := set(kinds) - set(KINDS):
-        raise UsageError(f"{unknown.pop()!r} is no kind of device. Make --basis from gpu, cpu and dram.")
+        raise UsageError(
+            f"{unknown.pop()!r} is no kind of device. Make --basis from gpu, cpu and dram, or give machine."
+        )
+    if "machine" in kinds and kinds[1:]:
+        raise UsageError("The machine contains the other devices, so they cannot be added. Give --basis machine alone.")
     if drift_floor is not None and not 0 <= drift_floor < 1:
         raise UsageError("--drift-floor is a share from 0 to below 1. For 2%, give 0.02.")
     if labels is not None and not len(set(labels)) == len(labels) == len(runs):
@@ -193,7 +197,7 @@ def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str])
         common = common_basis([run for run, _ in ranked])
         offer = f"They have a common basis: add --basis {','.join(common)}." if common else "They have no common basis."
         yield f"Joules are not ranked across {cause}. {offer}"
-    if kinds and (blind := [side.label for run, side in ranked if model_kind(run) not in kinds]):
+    if kinds and (blind := [side.label for run, side in ranked if not sees_model(run, kinds)]):
         yield f"This basis leaves out the device that runs the model of {listed(blind)}."
 
 

@@ -12,7 +12,7 @@ from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
 from ipw.energy._curve import Curve
-from ipw.energy._device import Device
+from ipw.energy._device import Device, counted
 from ipw.store._folder import RunFolder
 
 
@@ -81,16 +81,15 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         query_joules += metered.queries.joules[counts].sum(skipna=False)
         interrupted_joules += metered.queries.joules[~counts].sum(skipna=False)
         between_joules += metered.between_joules
-        for device, own in metered.device_joules.items():
+        for device, own in (metered.device_joules | metered.machine_joules).items():
             used = Device(
                 device.id, device.kind, sensed.curves[device].source, device.sensor, device.name, meter=device.meter
             )
             joules[used] += own[counts].sum()
             idle_watts[used].append(sensed.idle_watts[device])
 
-    devices = list(joules) or devices_in(folder.record["sensors"])
-    basis: list[DeviceJoules] = [
-        {
+    def entry(device: Device) -> DeviceJoules:
+        return {
             "id": device.id,
             "kind": device.kind,
             "source": device.source,
@@ -99,14 +98,17 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
             "joules": joules[device],
             "idle_watts": pd.Series(idle_watts[device], dtype=float).mean(),
         }
-        for device in devices
-    ]
+
+    metered_devices = list(joules) or devices_in(folder.record["sensors"])
+    devices = counted(metered_devices)
+    amounts = {device: joules[device] for device in devices}
     totals = [sum(device["idle_watts"] or 0 for device in own["devices"].values()) for own in sensed_facts]
     facts: EnergyFacts = {
         "energy_source": source_of(devices),
-        "energy_basis": basis,
-        "measured_joules": _part(joules, estimated=False),
-        "estimated_joules": _part(joules, estimated=True),
+        "energy_basis": [entry(device) for device in devices],
+        "machines": [entry(device) for device in metered_devices if device.kind == "machine"],
+        "measured_joules": _part(amounts, estimated=False),
+        "estimated_joules": _part(amounts, estimated=True),
         "idle_watts": pd.Series(totals, dtype=float).mean(),
         "books": {
             "seen_joules": seen_joules,

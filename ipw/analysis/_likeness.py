@@ -10,7 +10,8 @@ from ipw._records.summary import DeviceJoules
 from ipw.analysis._figures import listed
 from ipw.analysis._results import Results
 
-KINDS = ("gpu", "cpu", "dram")
+KINDS = ("gpu", "cpu", "dram", "machine")
+_NAMES = ("GPU", "CPU", "DRAM", "machine")
 _WITHOUT_EFFECT = {"output_dir", "verbose", "store_trace"}
 # These say how much was measured, not what. A gap between runs is never put down to them.
 EXTENT = {"max_queries", "repeats", "idle_seconds", "max_cost"}
@@ -24,14 +25,15 @@ def machine_of(hardware: Hardware) -> str:
 
 
 def devices_of(run: Results, kinds: Sequence[str] = KINDS) -> list[DeviceJoules]:
-    """The devices of these kinds that the run's joules sum."""
-    return [device for device in run.summary["energy_basis"] if device["kind"] in kinds]
+    """The devices of these kinds that the run's joules sum. The machine alone need not be among those."""
+    devices = run.summary["machines"] if list(kinds) == ["machine"] else run.summary["energy_basis"]
+    return [device for device in devices if device["kind"] in kinds]
 
 
 def basis_of(run: Results, kinds: Sequence[str] = KINDS) -> str:
     """Such as `measured GPU and estimated CPU`. Two runs' joules mean the same only if this is equal."""
     parts = {(KINDS.index(device["kind"]), device["source"] == "estimate") for device in devices_of(run, kinds)}
-    return listed([f"{'estimated' if guess else 'measured'} {KINDS[kind].upper()}" for kind, guess in sorted(parts)])
+    return listed([f"{'estimated' if guess else 'measured'} {_NAMES[kind]}" for kind, guess in sorted(parts)])
 
 
 def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
@@ -46,15 +48,16 @@ def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
     return (basis_of(run, kinds), *named, *here * any(not own["meter"] for own in estimates))
 
 
-def model_kind(run: Results) -> str:
-    """The kind of device that the ledger takes to run the model."""
-    return "gpu" if devices_of(run, ["gpu"]) else "cpu"
+def sees_model(run: Results, kinds: Sequence[str]) -> bool:
+    """Whether these kinds include the device that the ledger takes to run the model."""
+    return "machine" in kinds or ("gpu" if devices_of(run, ["gpu"]) else "cpu") in kinds
 
 
 def common_basis(runs: Sequence[Results]) -> list[str]:
     """The kinds that all the runs meter alike, provided that those include whatever runs each model."""
     kinds = [k for k in KINDS if devices_of(runs[0], [k]) and len({energy_group(run, [k]) for run in runs}) == 1]
-    return kinds if all(model_kind(run) in kinds for run in runs) else []
+    kinds = ["machine"] if "machine" in kinds else kinds
+    return kinds if all(sees_model(run, kinds) for run in runs) else []
 
 
 def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:

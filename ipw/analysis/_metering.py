@@ -13,19 +13,19 @@ from ipw._records.shared import SharedDevice, SharedSensors
 from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
 from ipw.energy._curve import Curve, curve_of, without
-from ipw.energy._device import Device
+from ipw.energy._device import Device, counted
 from ipw.energy._ledger import Account, Ledger, Rows, attribute
 from ipw.energy._work import Usage, Work
 from ipw.telemetry._readings import ReadingsFile
 from ipw.telemetry._remote.timeline import Timeline
 from ipw.telemetry._spans import Span
 
-_ESTIMATE = Note(
-    "cpu_estimated",
-    "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two.",
-    "See ipw doctor.",
-)
 _BY_SENSOR = {
+    "estimate": Note(
+        "cpu_estimated",
+        "CPU energy is an estimate from busy time. It ranks runs on this machine, and may be off by a factor of two.",
+        "See ipw doctor.",
+    ),
     "amd": Note(
         "amd_untested", "ipw's AMD sensor has not been run on the hardware.", "Check its watts against amd-smi."
     ),
@@ -54,6 +54,8 @@ class Metered:
     ledger: Ledger
     # Each span's `energy_note`, where that says why its timings or its stream were passed over.
     phase_notes: pd.Series
+    # As `device_joules`, for the whole machines that `joules` leaves out.
+    machine_joules: dict[Device, np.ndarray]
 
 
 class Sensed:
@@ -71,7 +73,7 @@ class Sensed:
         for device in devices_in(sensors):
             timeline = file.timeline(device) if device.meter else None
             readings, others = file.of(device, timeline)
-            curve = curve_of(device, readings)
+            curve = curve_of(device, readings, file.gaps(device, timeline))
             if timeline:
                 device, curve = self._remote(device, curve, timeline)
             self.curves[device] = curve
@@ -105,7 +107,8 @@ class Sensed:
 
     def attribute(self, work: Work) -> Metered:
         """Share out the joules among `work`, which has a query at least."""
-        ledger = attribute(self.curves, work)
+        basis = counted(self.curves)
+        ledger = attribute({device: self.curves[device] for device in basis}, work)
         accounts = ledger.accounts
         queries = self._columns({device: account.queries for device, account in accounts.items()})
         spans = self._columns({device: account.spans for device, account in accounts.items()})
@@ -119,26 +122,31 @@ class Sensed:
         spans = spans.join(phases)
         for name in ("queue_seconds", "prefill_joules", "decode_joules"):
             queries[name] = np.bincount(work.span_query[calls], spans[name][calls], len(queries)).astype(float)
+        # A whole machine contains the devices, so it has a ledger of its own.
+        apart = {
+            device: curve for device, curve in self.curves.items() if device.kind == "machine" and device not in basis
+        }
+        machines = attribute(apart, work).accounts if apart else {}
         return Metered(
-            queries,
-            spans,
+            queries.assign(**_by_device({device: account.queries for device, account in machines.items()})),
+            spans.assign(**_by_device({device: account.spans for device, account in machines.items()})),
             {device: account.queries.joules for device, account in accounts.items()},
             sum(account.seen_joules for account in accounts.values()),
             sum(account.between_joules for account in accounts.values()),
             {device.id: self._facts(device, account) for device, account in accounts.items()},
             ledger,
             phase_notes,
+            {device: account.queries.joules for device, account in machines.items()},
         )
 
     def _columns(self, rows: dict[Device, Rows]) -> pd.DataFrame:
         columns: dict[str, np.ndarray | int] = {"joules": sum(own.joules for own in rows.values())}
-        for kind in dict.fromkeys(device.kind for device in rows):
-            columns[f"{kind}_joules"] = sum(own.joules for device, own in rows.items() if device.kind == kind)
+        columns |= _by_kind(rows)
         idle = sum(own.seconds * self.idle_watts[device] for device, own in rows.items())
         columns["joules_above_idle"] = np.maximum(columns["joules"] - idle, 0)
         columns["joules_low"] = sum(own.low for own in rows.values())
         columns["joules_high"] = sum(own.high for own in rows.values())
-        columns |= {f"{device.id.replace('-', '_')}_joules": own.joules for device, own in rows.items()}
+        columns |= _by_device(rows)
         note = np.full(np.shape(columns["joules"]), None)
         for device, own in rows.items():
             note[own.guessed] = f"part of {device.id} is bridged or extrapolated"
@@ -164,6 +172,18 @@ class Sensed:
         return facts
 
 
+def _by_kind(rows: dict[Device, Rows]) -> dict[str, np.ndarray]:
+    return {
+        f"{kind}_joules": np.sum([own.joules for device, own in rows.items() if device.kind == kind], axis=0)
+        for kind in dict.fromkeys(device.kind for device in rows)
+    }
+
+
+def _by_device(rows: dict[Device, Rows]) -> dict[str, np.ndarray]:
+    """And by kind, which keeps its column where a device has the same name."""
+    return {f"{device.id.replace('-', '_')}_joules": own.joules for device, own in rows.items()} | _by_kind(rows)
+
+
 def devices_in(sensors: SensorFacts | SharedSensors) -> list[Device]:
     """The devices of a recording."""
     records: Sequence[SharedDevice] = sensors["devices"]
@@ -186,8 +206,11 @@ def _disturbances(
     # Utilization looks back, so the first half of the baseline may still show the warm-up.
     resting = columns["utilization"][(unix > sum(idle) / 2) & (unix < idle[1])] if idle else np.empty(0)
     resting = resting[~np.isnan(resting)]
-    if device.sensor in _BY_SENSOR or device.source == "estimate":
-        yield _BY_SENSOR.get(device.sensor, _ESTIMATE)
+    if device.sensor in _BY_SENSOR:
+        yield _BY_SENSOR[device.sensor]
+    elif device.source == "estimate":
+        cause = f"The energy of {device.id} is its sensor's estimate."
+        yield Note("device_estimated", cause, "Compare only with runs on the same machine.")
     if device.shared:
         cause = f"{device.id} is metered as a whole board, since a slice or die has no meter."
         yield Note("whole_board", cause, "Keep the rest idle.")

@@ -119,6 +119,7 @@ def _totals(queries: pd.DataFrame) -> Totals:
         "gpu_joules": total(numbers(queries, "gpu_joules")),
         "cpu_joules": total(numbers(queries, "cpu_joules")),
         "dram_joules": total(numbers(queries, "dram_joules")),
+        "machine_joules": total(numbers(queries, "machine_joules")),
         "joules_above_idle": total(numbers(queries, "joules_above_idle")),
         "cost_usd": total(billed(queries, "cost_usd")),
         "provider_joules_low": total(billed(queries, "provider_joules_low")),

@@ -1,16 +1,20 @@
 """A device's raw readings, checked and turned into joules for each step of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ipw.energy._device import MOST_MISMATCH, Device, Source
+from ipw.energy._device import MOST_MISMATCH, Device, Gap, Source
 from ipw.energy._ticks import tick_times
 
-# No single device draws this much, so a counter that says so has jumped.
-_MOST_WATTS = 10_000
+# No single device draws this much, nor a whole machine that much, so a counter that says so has jumped.
+_MOST_WATTS, _MOST_MACHINE_WATTS = 10_000, 200_000
 _LONGEST_POWER_GAP_SECONDS = 5.0
 _POWER_STEP_SECONDS = 0.09
+# Reads that fail for no longer than this are bridged.
+_BRIEF_SECONDS = 0.5
+_MOST_REASONS = 3
 # A power reading can be an average over this long.
 AVERAGE_SECONDS = 1.0
 
@@ -34,7 +38,7 @@ class Curve:
     joules: np.ndarray
     # How far off each time may be.
     slack_seconds: np.ndarray
-    # The steps of a counter that were taken from power readings.
+    # The steps that were taken from power readings in a counter's place, or that span a brief gap.
     bridged: np.ndarray
     source: Source
     step_seconds: float
@@ -60,13 +64,15 @@ def between(times: np.ndarray, amounts: np.ndarray, borders: np.ndarray) -> np.n
     return np.where(summed(np.isnan(amounts)) > 0, np.nan, summed(np.nan_to_num(amounts)).clip(0))
 
 
-def curve_of(device: Device, readings: Readings) -> Curve:
+def curve_of(device: Device, readings: Readings, gaps: Sequence[Gap] = ()) -> Curve:
     """The curve from the device's source, or from its power where the counter proves unsound."""
-    power = _integrated(readings, held=device.source == "power")
+    of_joules, of_watts = ([gap for gap in gaps if gap.column == column] for column in ("joules", "watts"))
+    power = _cut(_integrated(device, readings), of_watts)
     if device.source == "power" or np.count_nonzero(~np.isnan(readings.joules)) < 2:
         lost = ["gave no counter readings, so its power is integrated"] * (device.source != "power")
-        return replace(power, faults=lost + power.faults) if len(power.joules) else power
-    counter = _counted(device, readings, power)
+        faults = (lost if len(power.joules) else []) + _failures(of_joules) + power.faults
+        return replace(power, source="estimate" if device.source == "estimate" else "power", faults=faults)
+    counter = _cut(_counted(device, readings, power), of_joules)
     expected = power.between(counter.unix)
     both = ~np.isnan(expected + counter.joules)
     if total := expected[both].sum():
@@ -91,15 +97,40 @@ def without(curve: Curve, why: str, start_unix: float, end_unix: float) -> Curve
     return replace(curve, joules=joules, bridged=curve.bridged & ~lost, faults=[fault, *curve.faults])
 
 
+def _cut(curve: Curve, gaps: Sequence[Gap]) -> Curve:
+    """`curve` with its steps unknown where reads failed, or marked as bridged where they failed only briefly."""
+    if not gaps:
+        return curve
+    start, end = np.array([(gap.start_unix, gap.end_unix) for gap in gaps]).T
+
+    def touched(chosen: np.ndarray) -> np.ndarray:
+        begun = np.searchsorted(np.sort(start[chosen]), curve.unix[1:])
+        return begun > np.searchsorted(np.sort(end[chosen]), curve.unix[:-1], "right")
+
+    lost, brief = touched(end - start > _BRIEF_SECONDS), touched(end - start <= _BRIEF_SECONDS)
+    joules, faults = np.where(lost, np.nan, curve.joules), _failures(gaps) + curve.faults
+    return replace(curve, joules=joules, bridged=brief & ~np.isnan(joules), faults=faults)
+
+
+def _failures(gaps: Sequence[Gap]) -> list[str]:
+    if not gaps:
+        return []
+    seconds = sum(gap.end_unix - gap.start_unix for gap in gaps)
+    length = f"for {seconds:.2f} s" if np.isfinite(seconds) else "at an end of the recording"
+    reasons = list(dict.fromkeys(gap.reason for gap in gaps))[:_MOST_REASONS]
+    return [f"has a gap in its {gaps[0].column} {length} ({'; '.join(reasons)})"]
+
+
 def _last_seen(unix: np.ndarray, window_seconds: np.ndarray) -> np.ndarray:
     """For each row, when the value of the row before it was last seen."""
     return np.fmax(np.r_[unix[:1], unix[:-1]], unix - window_seconds)
 
 
-def _integrated(readings: Readings, held: bool) -> Curve:
-    read = readings.watts >= 0
+def _integrated(device: Device, readings: Readings) -> Curve:
+    held, read = device.source == "power", readings.watts >= 0
     unix, watts = readings.unix[read], readings.watts[read]
-    if len(unix) < 2 or unix[0] == unix[-1] or not watts.any():
+    # Some devices rest at 0 W. NVML gives that where it has no figure, and it says nothing against a counter.
+    if len(unix) < 2 or unix[0] == unix[-1] or not (watts.any() or (held and device.sensor != "nvml")):
         nothing = np.empty(0)
         return Curve(nothing, nothing, nothing, nothing > 0, "power", np.nan, ["gave no readings of energy or power"])
     since = _last_seen(unix, readings.window_seconds[read])[1:] if held else unix[:-1]
@@ -110,6 +141,7 @@ def _integrated(readings: Readings, held: bool) -> Curve:
     kept = kept[np.r_[np.diff(unix[kept]) > 0, True]]
     joules = np.add.reduceat(np.where(gap, np.nan, steps), kept[:-1])
     faults = [f"gave no power readings for {np.diff(unix)[gap].sum():.1f} s"] * bool(gap.any())
+    faults += ["reported 0 W throughout"] * (not watts.any())
     slack = np.r_[0, unix[1:] - since][kept] / 4
     step = float(np.median(np.diff(unix[kept])))
     return Curve(unix[kept], joules, slack, np.zeros(len(joules), bool), "power", step, faults)
@@ -132,7 +164,8 @@ def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
 
     fell = joules < 0
     joules[fell] += device.wrap_joules or np.nan
-    jumped = ~(joules >= 0) | (joules > _MOST_WATTS * np.maximum(seconds, step))
+    most_watts = _MOST_MACHINE_WATTS if device.kind == "machine" else _MOST_WATTS
+    jumped = ~(joules >= 0) | (joules > most_watts * np.maximum(seconds, step))
     # A fall that the next reading undoes was a bad reading, so the rise after it means nothing either.
     jumped[1:] |= (fell & jumped)[:-1] & (values[2:] >= values[:-2])
     watts = joules / np.maximum(seconds, 1e-6)
@@ -178,4 +211,6 @@ def _bridge(counter: Curve, power: Curve) -> Curve:
     bridged = unknown[step] & ~np.isnan(joules)
     faults = counter.faults + [f"has {np.diff(unix)[bridged].sum():.1f} s bridged from power"] * bool(bridged.any())
     slack = np.interp(unix, counter.unix, counter.slack_seconds)
-    return replace(counter, unix=unix, joules=joules, slack_seconds=slack, bridged=bridged, faults=faults)
+    return replace(
+        counter, unix=unix, joules=joules, slack_seconds=slack, bridged=bridged | counter.bridged[step], faults=faults
+    )

@@ -51,3 +51,10 @@ def model_devices(devices: Iterable[Device]) -> list[Device]:
     beside = [device for device in devices if device.beside_model]
     kind = next((kind for kind in ("gpu", "cpu") if any(device.kind == kind for device in beside)), "machine")
     return [device for device in beside if device.kind == kind]
+
+
+def counted(devices: Iterable[Device]) -> list[Device]:
+    """Those whose joules are added up. A whole machine contains the others, and stands in where none is measured."""
+    devices = list(devices)
+    parts, machines = ([device for device in devices if (device.kind == "machine") == whole] for whole in (False, True))
+    return parts if not machines or any(device.source != "estimate" for device in parts) else machines

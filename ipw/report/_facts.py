@@ -146,6 +146,9 @@ def _energy(summary: Summary) -> dict[str, str]:
             f"{own['id']} {figure(own['joules'])} J {'estimated' if own['source'] == 'estimate' else 'measured'}"
             for own in devices
         )
+    if machines := [own for own in summary["machines"] if own not in devices]:
+        source = "estimated" if any(own["source"] == "estimate" for own in machines) else "measured"
+        shown["Whole machine"] = f"{figure(totals['machine_joules'])} J {source}, of which the devices drew a part"
     if totals["joules"] and summary["energy_scope"] != "client":
         shown["Split"] = ", ".join(
             f"{label} {percent(joules / totals['joules'])}" for label, joules in parts_of(totals).items()

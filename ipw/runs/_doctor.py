@@ -10,6 +10,7 @@ from ipw._settings.energy import EnergySettings
 from ipw.analysis._metering import source_of
 from ipw.analysis._summary import plain
 from ipw.energy._curve import AVERAGE_SECONDS
+from ipw.energy._device import counted
 from ipw.energy._ledger import RESOLVING_STEPS
 from ipw.runs._recorder import without_a_folder
 from ipw.telemetry._sampler import Sampler
@@ -38,7 +39,7 @@ def examine(settings: EnergySettings) -> Diagnosis:
         }
         devices.append(found)
     diagnosis: Diagnosis = {
-        "energy_source": source_of(sampler.devices),
+        "energy_source": source_of(counted(sampler.devices)),
         "devices": devices,
         "unavailable": sampler.facts["unavailable"],
         # The sampler's own warnings would repeat what is said of each device and sensor.

@@ -8,6 +8,7 @@ import pkgutil
 import platform
 import re
 import subprocess
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import psutil
 
 import ipw
 from ipw._names import name_of
+from ipw._parts import packages_of
 from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
@@ -39,6 +41,7 @@ _PACKAGES = (
     "markitdown",
     "pydantic-monty",
     "ddgs",
+    "datasets",
 )
 
 
@@ -61,9 +64,24 @@ def record_of(setup: Setup) -> RunFacts:
             "ipw": ipw.__version__,
             "python": platform.python_version(),
             **{name: importlib.metadata.version(name) for name in _PACKAGES},
+            **_outside_packages(setup),
         },
     }
     return stored(record)
+
+
+def _outside_packages(setup: Setup) -> dict[str, str]:
+    config = setup.config
+    tools = setup.questions.dataset.tools if config.tools is None else config.tools
+    return packages_of(
+        {
+            "agent": [config.agent],
+            "dataset": [config.dataset],
+            "tool": [tool.get("class") if isinstance(tool, Mapping) else tool for tool in tools],
+            "scorer": [setup.scorer.name],
+            "sensor": set(config.sensors) - {"auto"},
+        }
+    )
 
 
 def machine_facts(config: RunConfig, connection: Connection, sampler: Sampler) -> MachineFacts:

@@ -50,7 +50,7 @@ def open_questions(config: RunConfig) -> contextlib.closing[Questions]:
 def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
     """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
     make_agent = maker_for(config)
-    for sensor in config.sensors if config.sensors != ("auto",) else ():
+    for sensor in sorted(set(config.sensors) - {"auto"}):
         resolve("sensor", sensor)
     check_spec(config.model, config.base_url)
     if config.max_cost is not None:

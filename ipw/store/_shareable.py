@@ -68,7 +68,7 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
 
 def is_recorded(path: Path) -> bool:
     """Whether `path` is a file of some run that nothing could rebuild."""
-    named = re.fullmatch(r"run\.json|(journal|scores|counters)\.jsonl|readings-\d+\.csv", path.name)
+    named = re.fullmatch(r"run\.json|(journal|scores|counters)\.jsonl|readings-\d+\.(csv|reasons\.jsonl)", path.name)
     return bool(named) and path.with_name("run.json").exists()
 
 

@@ -21,6 +21,7 @@ _PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.02, 0.05
 _LEAST_SECONDS, _MOST_SECONDS, _QUIET_SECONDS = 0.4, 2.2, 1.2
 # A counter may fall this short of power when read fast.
 _MOST_LOSS = 0.03
+_VERIFY = "Check its joules with ipw verify."
 _MEND = "Mend the sensor, or leave it out of --sensors."
 
 
@@ -63,7 +64,8 @@ def probe_all(readers: Sequence[Reader]) -> tuple[dict[str, Probe], list[Note]]:
         slow = _Choice(f"It is unchecked, since {HANGS}.", "sensor_slow", _MEND, power="joules" not in reader.reads)
         choice = choices.setdefault(reader, slow)
         probes[reader.device.id] = _settle(reader, choice)
-        notes += [Note(choice.code, f"{reader.device.id}: {choice.reason}", choice.remedy)] * bool(choice.code)
+        if choice.code:
+            notes.append(Note(choice.code, f"{reader.device.id}: {choice.reason}", choice.remedy or _VERIFY))
     return probes, notes
 
 

@@ -13,7 +13,7 @@ from ipw._child import Child
 from ipw._keeper import Keeper
 from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device
+from ipw.energy._device import Device, counted
 from ipw.errors import IpwError
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 from ipw.telemetry._poller import HEADER
@@ -97,8 +97,7 @@ class Sampler:
             rows = list(csv.DictReader(file.read().decode().split("\n")[1:-1], HEADER.strip().split(",")))
         total, since = 0.0, now() - 2
         ahead: dict[str | None, float] = {follower.name: follower.ahead_seconds for follower in self._followers}
-        # A whole machine contains the other devices.
-        for device in [device for device in self.devices if device.kind != "machine"] or self.devices:
+        for device in counted(self.devices):
             column = "watts" if device.source == "power" else "joules"
             own = [(float(r["unix"]), float(r[column])) for r in rows if r["device"] == device.id and r[column]]
             own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]

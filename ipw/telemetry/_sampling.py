@@ -35,11 +35,6 @@ def offered_by(settings: "SensorSettings") -> Offered:
     }
 
 
-def find_channels(settings: "SensorSettings", use_gpus: bool) -> tuple[list[Reader], object]:
-    """For reads that bypass the sampler."""
-    return find_readers(settings.sensors, offered_by(settings), use_gpus=use_gpus)
-
-
 def open_sensors(
     names: Sequence[str],
     offered: Offered,

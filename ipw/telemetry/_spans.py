@@ -1,11 +1,11 @@
 """Spans: write them as pairs of events, and read the pairs back."""
 
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, cast
 
 from ipw._records.calls import Tokens, Usage
@@ -73,7 +73,7 @@ class OpenSpan:
         self._token = token = _enclosing.set(self.id)
         if token.old_value is not _OUTERMOST:
             self._metadata["parent_id"] = token.old_value
-        self._start = start = ANCHOR_SECONDS + perf_counter()
+        self._start = start = ANCHOR_SECONDS + time.perf_counter()
         self._events.append((_STARTS[self._kind], start, self._metadata))
         self._cancels[self.id] = self
         if self._cancels.are_due:  # since the first look
@@ -90,7 +90,7 @@ class OpenSpan:
 
     def end(self, error: str | None = None) -> None:
         """Record the end event. Of two threads that try, the first succeeds."""
-        end = ANCHOR_SECONDS + perf_counter()
+        end = ANCHOR_SECONDS + time.perf_counter()
         if self._cancels.pop(self.id, None) is not None:
             metadata = {**self._metadata, **self.results} if self.results else self._metadata
             self._events.append((_ENDS[self._kind], end, metadata if error is None else {**metadata, "error": error}))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ipw
 from ipw._settings.energy import EnergySettings
 from ipw.telemetry._clock import now
 from ipw.telemetry._gaps import MOST_REASONS, reasons_path
@@ -57,6 +58,34 @@ def test_a_read_that_raises_is_a_gap_with_its_message(sensor, monkeypatch, remot
     reasons_path(PATH).write_bytes(b'\xff\n[]\n{"number": 1')
     [gap] = ReadingsFile(PATH).gaps(sampler.devices[0])
     assert gap.reason == "the message was not kept"
+
+
+def test_a_gap_is_null_unless_it_is_brief_or_power_fills_it(sensor):
+    code = """
+def find():
+    broken, calls = lambda read: unless("broken", read, lambda: fail("no bus")), itertools.count()
+    yield npu({"watts": broken(lambda: 7)}, id="power")
+    yield npu({"joules": broken(counter(7))}, id="counter", source="counter")
+    yield npu({"watts": broken(lambda: 7)}, id="guess", source="estimate")
+    yield npu({"joules": broken(counter(7)), "watts": lambda: 7}, id="both", source="counter")
+    yield npu({"watts": lambda: fail("busy") if next(calls) % 4 == 3 else 7}, id="flaky")
+    yield npu({"watts": lambda: 0}, id="off")
+"""
+    with ipw.Meter(sensors=sensor(code)) as meter:
+        with meter.span("before"):
+            time.sleep(0.2)
+        time.sleep(0.2)
+        Path("broken").touch()
+        with meter.span("during"):
+            time.sleep(0.8)
+        Path("broken").unlink()
+        time.sleep(0.2)
+    ids = ["power", "counter", "guess", "both", "flaky", "off"]
+    watts = meter.spans[[f"{id}_joules" for id in ids]].div(meter.spans.seconds, axis=0)
+    np.testing.assert_allclose(watts, [[7, 7, 7, 7, 7, 0], [np.nan] * 3 + [7, 7, 0]], rtol=0.1)
+    assert meter.joules is None and "flaky is bridged" in meter.spans.energy_note[0]
+    said = {warning.split()[0]: warning for warning in meter.summary["warnings"]}
+    assert all("(OSError: no bus)" in said[id] for id in ids[:4]) and "(OSError: busy)" in said["flaky"]
 
 
 def test_ever_new_messages_do_not_fill_the_disk(sensor):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from ipw._settings import RunConfig
 from ipw.tools._adapt import as_tools
 from ipw.tools._attachment import attach, detach
 from ipw.tools._context import CURRENT, QueryContext, ToolError
@@ -20,7 +19,7 @@ def attached(converter):
 
     def reader(name, data):
         Path(name).write_bytes(data)
-        attach(query, Path(name), RunConfig())
+        attach(query, Path(name), (), None)
         return lambda **arguments: tool.call({"path": name, **arguments})
 
     yield reader
@@ -99,9 +98,9 @@ def test_what_cannot_be_read_is_refused_and_marks_the_query(attached, name):
     assert CURRENT.get().flags == {"unread_attachment"}
 
 
-@pytest.mark.parametrize("settings", [{"agent": "simple"}, {"tools": ("calculator",)}, {"tools": ("python",)}])
-def test_an_attachment_that_no_tool_can_open_is_unread(settings):
+@pytest.mark.parametrize("tools", [(), ("calculator",), ("python",)])
+def test_an_attachment_that_no_tool_can_open_is_unread(tools):
     Path("a.xlsx").write_text("a")
-    attach(query := QueryContext(), Path("a.xlsx"), RunConfig(**settings))
+    attach(query := QueryContext(), Path("a.xlsx"), (), tools)
     detach(query)
     assert query.flags == {"unread_attachment"} and not query.attachment.parent.exists()

@@ -12,7 +12,10 @@ from ipw.errors import UsageError
 from ipw.store._study import cell_path
 
 By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
-Basis = Annotated[str | None, typer.Option(metavar="gpu,cpu,dram", help="Compare only these devices' joules.")]
+Basis = Annotated[
+    str | None,
+    typer.Option(metavar="gpu,cpu,dram", help="Compare only these devices' joules, or those of the whole machine."),
+]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="A name; give one for each run.")]
 DriftFloor = Annotated[
     float | None,

@@ -5,7 +5,7 @@ import inspect
 import logging
 import sys
 
-from ipw._parts import PACKAGES, every
+from ipw._parts import PACKAGES, Part, every
 from ipw._text import inert
 from ipw.errors import UsageError
 
@@ -31,8 +31,12 @@ def command() -> None:
                 continue
             if sum(other.name == part.name for other in parts) > 1 and part.package:
                 about = f"Its name is taken; write {part.target}. {about}"
-            width = max(len(other.package or "ipw") for other in parts)
-            print(inert(f"  {part.name:<17} {part.package or 'ipw':<{width}}  {about}").rstrip())
+            width = max(len(_origin(other)) for other in parts)
+            print(inert(f"  {part.name:<17} {_origin(part):<{width}}  {about}").rstrip())
+
+
+def _origin(part: Part) -> str:
+    return f"{part.package} {part.version}" if part.package else "ipw"
 
 
 def _about(part: object) -> str:

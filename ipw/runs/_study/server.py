@@ -12,11 +12,11 @@ from typing import Any
 
 import httpx
 
+from ipw._keeper import Keeper
 from ipw._names import suggestion
 from ipw._settings.file import place_of
 from ipw.errors import IpwError, UsageError
 from ipw.models._connect import is_loopback
-from ipw.tools._reaper import Reaper
 
 _KEYS = ("command", "wait_for", "timeout")
 _STOP_SECONDS = 30
@@ -40,12 +40,12 @@ class Server:
         """Ready inside the block, and gone after it or when ipw dies."""
         if self._status() is not None:
             raise IpwError(f"Something already answers at {self.wait_for}, and would be measured instead. Stop it.")
-        with contextlib.closing(Reaper()) as reaper, tempfile.TemporaryFile() as log:
+        with contextlib.closing(Keeper()) as keeper, tempfile.TemporaryFile() as log:
             process = subprocess.Popen(
                 self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
             )
             try:
-                reaper.watch(process.pid)
+                keeper.watch(process.pid)
                 end = time.monotonic() + self.timeout_seconds
                 # llama.cpp answers 503 while it loads.
                 while (self._status() or 500) >= 500:

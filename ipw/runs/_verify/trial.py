@@ -16,8 +16,9 @@ from ipw.errors import IpwError
 from ipw.runs._recorder import Recorder
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
 from ipw.telemetry._clock import now
+from ipw.telemetry._finding import find_readers
 from ipw.telemetry._sampler import Sampler
-from ipw.telemetry._sampling import find_channels
+from ipw.telemetry._sampling import offered_by
 
 # In order: each block's kinds of call, and whether several go at a time. A mix lasts twice as long as the others.
 BLOCKS: dict[str, tuple[tuple[Kind, ...], bool]] = {
@@ -58,7 +59,8 @@ def record(
     least = max([_LEAST_SECONDS, *floors])
     trial = Trial(concurrency, max(settings.idle_seconds, least), {}, {}, sampler.facts)
     measured = {device.id for device in sampler.devices if device.source != "estimate" and not device.meter}
-    channels = [own for own in find_channels(settings, True)[0] if own.device.id in measured] if measured else []
+    found = find_readers(settings.sensors, offered_by(settings))[0] if measured else []
+    channels = [own for own in found if own.device.id in measured]
 
     def rest() -> None:
         time.sleep(0.6 * trial.rest_seconds)

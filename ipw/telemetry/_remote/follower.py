@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from ipw._records.note import Note
+from ipw._records.note import Note, sensor_notes
 from ipw._records.sensors import Probe
 from ipw._text import inert
 from ipw.errors import IpwError, UsageError
@@ -53,7 +53,7 @@ class Follower:
             for d in own
         ]
         self.probe = {f"{name}-{id}": cast(Probe, found) for id, found in about.probe.items() if id in self._ids}
-        notes = about.warning_records or [Note("meter_warning", sentence, "") for sentence in about.warnings]
+        notes = about.warning_records or sensor_notes(about.warnings, [])
         self.notes = [Note(inert(note.code), f"On {name}: {inert(note.cause)}", inert(note.remedy)) for note in notes]
         self._reasons: set[int] = set()
         # A counter that ticks, and averaged power, tell of the work a little after it.
