@@ -9,6 +9,8 @@ from huggingface_hub import errors
 
 from ipw.errors import IpwError, UsageError
 
+_TIMEOUT_SECONDS = 60
+
 
 class MissingFileError(UsageError):
     """The repository exists, but lacks the file."""
@@ -20,10 +22,11 @@ def download(repository: str, file: str, *, kind: str = "model", revision: str |
         return Path(huggingface_hub.hf_hub_download(repository, file, repo_type=kind, revision=revision))
 
 
-def dataset_files(repository: str) -> list[str]:
-    """The paths in a dataset's repository."""
+def dataset_files(repository: str, revision: str | None) -> tuple[str, list[str]]:
+    """The commit that `revision` now stands for in a dataset's repository, and the paths in it."""
     with explained(repository, "dataset", "the list of files"):
-        return huggingface_hub.list_repo_files(repository, repo_type="dataset")
+        commit = str(huggingface_hub.dataset_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS).sha)
+        return commit, huggingface_hub.list_repo_files(repository, repo_type="dataset", revision=commit)
 
 
 @contextlib.contextmanager
@@ -33,10 +36,16 @@ def explained(repository: str, kind: str, file: str = "its files") -> Iterator[N
     access = f"Accept its terms at {page}, then set HF_TOKEN to a token from https://huggingface.co/settings/tokens."
     try:
         yield
+    except IpwError:
+        raise
     except errors.GatedRepoError as error:
         raise UsageError(f"The {kind} {repository} is gated, and you have no access yet.\n{access}") from error
     except errors.RemoteEntryNotFoundError as error:
         raise MissingFileError(f"{repository} has no file {file}. See {page} for its files.") from error
+    except errors.RevisionNotFoundError as error:
+        raise UsageError(
+            f"{repository} has no such revision. See {page} for its branches, tags and commits."
+        ) from error
     except errors.HFValidationError as error:
         raise UsageError(f"{repository!r} is not the name of a hub repository. Write ORG/NAME.") from error
     except Exception as error:

@@ -1,6 +1,6 @@
 """What is recorded of a run's questions."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 
 class DatasetFacts(TypedDict):
@@ -12,3 +12,6 @@ class DatasetFacts(TypedDict):
     count: int
     selection: Literal["all", "first", "sample"]
     fingerprint: str
+    # Only for hf:ORG/NAME: the commit that was read, and the card's subset, if one holds what was read.
+    commit: NotRequired[str]
+    subset: NotRequired[str | None]

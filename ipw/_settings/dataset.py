@@ -10,13 +10,18 @@ from ipw._settings.field import setting
 class DatasetSettings:
     """Questions"""
 
-    dataset: str = setting("arithmetic", "A built-in dataset (see ipw list), a file or hf:ORG/NAME.", metavar="NAME")
+    dataset: str = setting(
+        "arithmetic", "A name (see ipw list), a file, hf:ORG/NAME or module:attribute.", metavar="NAME"
+    )
     data_path: str | None = setting(None, "A local copy of a built-in dataset: a folder or a file.", metavar="PATH")
     split: str | None = setting(None, "Default: the dataset's own.", metavar="NAME")
+    subset: str | None = setting(None, "One of the subsets (configs) of hf:ORG/NAME.", metavar="NAME")
+    revision: str | None = setting(None, "A branch, tag or commit of hf:ORG/NAME. Default: main.", metavar="NAME")
     level: int | None = setting(None, "Only GAIA's questions of this level.", at_least=1, at_most=3)
     question_column: str | None = setting(None, "Your file's column of questions.", metavar="NAME")
     answer_column: str | None = setting(None, "Your file's column of right answers.", metavar="NAME")
     id_column: str | None = setting(None, "Your file's column of ids.", metavar="NAME")
+    choices_column: str | None = setting(None, "Your file's column of options to choose from, or none.", metavar="NAME")
     sheet: str | None = setting(None, "The sheet to read, where a workbook has several.", metavar="NAME")
     encoding: str | None = setting(None, "Of a text file, such as cp1252. Default: UTF-8.", metavar="NAME")
     max_queries: int | None = setting(None, "Ask at most this many questions.", at_least=1)

@@ -1,4 +1,8 @@
-"""One benchmark a file: where it is, its prompt, its scorer and its default tools."""
+"""Where questions come from. A `Dataset` of your own is made of the same two types as those here."""
+
+from ipw.datasets._dataset import Dataset, Question
+
+__all__ = ["Dataset", "Question"]
 
 # name -> a `Dataset`
 _BUILT_IN = {

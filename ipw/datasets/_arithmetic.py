@@ -3,15 +3,14 @@
 import random
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
 from ipw.datasets._dataset import Dataset, Question
 
 _DEFAULT_COUNT = 20
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    chance = random.Random(settings.seed or 0)
-    for row in range(settings.max_queries or _DEFAULT_COUNT):
+def _read(seed: int | None, max_queries: int | None) -> Iterator[Question]:
+    chance = random.Random(seed or 0)
+    for row in range(max_queries or _DEFAULT_COUNT):
         large, medium, small = (
             chance.randint(10_000, 99_999),
             chance.randint(1000, 9999),
@@ -23,7 +22,7 @@ def _read(settings: DatasetSettings) -> Iterator[Question]:
             ("multiplication", f"What is {medium} * {small}?", medium * small),
             ("division", f"What is {medium * small} / {small}?", medium),
         ][row % 4]
-        yield Question(str(row + 1), text, text, str(answer), category)
+        yield Question(str(row + 1), text, expected=str(answer), category=category)
 
 
-DATASET = Dataset("Generated sums with large numbers; needs no download.", _read, scorer="number", takes=())
+DATASET = Dataset("Generated sums with large numbers; needs no download.", _read, scorer="number")

@@ -1,13 +1,10 @@
 """The shape of a question, and of a dataset."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-
-from ipw._settings.dataset import DatasetSettings
-from ipw.errors import UsageError
-
-LETTERS = tuple("ABCDEFGHIJ")
+from dataclasses import KW_ONLY, dataclass
+from pathlib import PurePath
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,39 +13,46 @@ class Question:
 
     id: str
     text: str
-    # The user's message: the question inside the dataset's own wording.
-    prompt: str
+    _: KW_ONLY
     expected: str | None = None
+    # The user's message. By default the text, with the name of any attachment below it.
+    prompt: str = ""
     category: str | None = None
+    # A file's path, or whatever the dataset's `fetch` turns into one.
     attachment: str | None = None
-    # Its file and row, for a message. It is no part of the fingerprint.
-    place: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.prompt:
+            named = self.attachment and f"{self.text}\n\nAttached file: {PurePath(self.attachment).name}"
+            object.__setattr__(self, "prompt", named or self.text)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Placed(Question):
+    """A question from a file. Its place there is for messages, and no part of the fingerprint."""
+
+    place: str
 
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
-    """A source of questions. `read` gets the settings with `split` filled in."""
+    """A source of questions. `read` and `fetch` get, by keyword, those settings that they name, such as `split`."""
 
     about: str
-    read: Callable[[DatasetSettings], Iterable[Question]]
-    scorer: str
-    tools: tuple[str, ...] = ("calculator",)
+    read: Callable[..., Iterable[Question]]
+    _: KW_ONLY
+    # The defaults of --scorer and --tool: names, module:attribute or functions.
+    scorer: str | Callable[..., object] = "auto"
+    tools: Sequence[Any] = ("calculator",)
     # The first is the default.
-    splits: tuple[str, ...] = ()
+    splits: Sequence[str] = ()
     # Where its answers are published, as ORG/NAME or another part of an address. The web tools refuse these.
-    answers_at: tuple[str, ...] = ()
-    # Which of the settings that find and pick rows apply, besides `split`.
-    takes: tuple[str, ...] = ("data_path", "encoding", "sheet")
-    # Turns a chosen question's attachment into a local file.
-    fetch: Callable[[DatasetSettings, str], Path] = lambda settings, attachment: Path(attachment)
+    answers_at: Sequence[str] = ()
+    # Turns a chosen question's attachment, its first argument, into a local file.
+    fetch: Callable[..., str | os.PathLike[str]] = lambda attachment: attachment
 
-
-def multiple_choice(
-    id: str, text: str, options: Sequence[str], letter: str, category: str | None, place: str
-) -> Question:
-    """A question with its options lettered below it, for the `choice` scorer."""
-    if not 2 <= len(options) <= len(LETTERS) or letter not in LETTERS[: len(options)]:
-        raise UsageError(f"{place} needs 2 to 10 options, and one of their letters as its answer. Correct it.")
-    text += "\n" + "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, options, strict=False))
-    prompt = f"{text}\n\nThink step by step. End with a line 'FINAL ANSWER: ' and the letter of the right option."
-    return Question(id, text, prompt, letter, category, place=place)
+    def __post_init__(self) -> None:
+        for field in ("tools", "splits", "answers_at"):
+            # ("test") is one name, not four letters.
+            given = getattr(self, field)
+            object.__setattr__(self, field, tuple(given) if isinstance(given, list | tuple) else (given,))

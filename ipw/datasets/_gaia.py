@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import Dataset, Question
-from ipw.datasets._source import locate, rows_of
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
+from ipw.datasets._source import locate
 from ipw.errors import UsageError
 
 _REPOSITORY = "gaia-benchmark/GAIA"
@@ -17,34 +17,30 @@ comma-separated list of those. Write numbers in digits, without thousands separa
 without articles or abbreviations. Where the question asks for another form, follow the question."""
 
 
-def _metadata(settings: DatasetSettings) -> list[str]:
-    return [f"2023/{settings.split}/metadata.{suffix}" for suffix in ("parquet", "jsonl")]
+def _metadata(split: str) -> list[str]:
+    return [f"2023/{split}/metadata.{suffix}" for suffix in ("parquet", "jsonl")]
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in rows_of(_REPOSITORY, _metadata(settings), settings, ["task_id", "Question", "Level"]):
-        if row.text("task_id") == _PLACEHOLDER or (settings.level and row.text("Level") != str(settings.level)):
+def _read(
+    split: str, data_path: str | None, encoding: str | None, sheet: str | None, level: int | None
+) -> Iterator[Question]:
+    path = locate(_REPOSITORY, _metadata(split), split, data_path)
+    for row in read_rows(path, ["task_id", "Question", "Level"], encoding, sheet):
+        if row.text("task_id") == _PLACEHOLDER or (level and row.text("Level") != str(level)):
             continue
         text, truth, file = row.text("Question"), row.optional("Final answer"), row.optional("file_name")
         if file and (Path(file).name != file or file.startswith("metadata.")):
             raise UsageError(f"{row.place}: {file!r} is not an attachment's plain file name. Correct it.")
         prompt = _PROMPT.format(f"{text}\n\nAttached file: {file}" if file else text)
         # The test split's answers are all "?", against which the official rule would pass an empty reply.
-        yield Question(
-            row.text("task_id"),
-            text,
-            prompt,
-            None if truth == "?" else truth,
-            f"level {row.text('Level')}",
-            file,
-            row.place,
-        )
+        id, truth, category = row.text("task_id"), None if truth == "?" else truth, f"level {row.text('Level')}"
+        yield Placed(id, text, prompt=prompt, expected=truth, category=category, attachment=file, place=row.place)
 
 
-def _fetch(settings: DatasetSettings, file: str) -> Path:
-    if settings.data_path:
-        return locate(_REPOSITORY, _metadata(settings), settings).parent / file
-    return locate(_REPOSITORY, [f"2023/{settings.split}/{file}"], settings)
+def _fetch(file: str, split: str, data_path: str | None) -> Path:
+    if data_path:
+        return locate(_REPOSITORY, _metadata(split), split, data_path).parent / file
+    return locate(_REPOSITORY, [f"2023/{split}/{file}"], split, data_path)
 
 
 DATASET = Dataset(
@@ -54,6 +50,5 @@ DATASET = Dataset(
     tools=("read_file", "python", "web_search", "fetch_url"),
     splits=("validation", "test"),
     answers_at=(_REPOSITORY, "gaia-benchmark"),
-    takes=("data_path", "encoding", "sheet", "level"),
     fetch=_fetch,
 )

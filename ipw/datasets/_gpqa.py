@@ -3,22 +3,27 @@
 import random
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import LETTERS, Dataset, Question, multiple_choice
-from ipw.datasets._source import rows_of
+from ipw.datasets._choices import LETTERS, multiple_choice
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
+from ipw.datasets._source import locate
 
 _REPOSITORY = "Idavidrein/gpqa"
 _OPTIONS = ["Correct Answer", "Incorrect Answer 1", "Incorrect Answer 2", "Incorrect Answer 3"]
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in rows_of(_REPOSITORY, ["gpqa_diamond.csv"], settings, ["Question", *_OPTIONS]):
+def _read(
+    split: str, data_path: str | None, encoding: str | None, sheet: str | None, seed: int | None
+) -> Iterator[Question]:
+    path = locate(_REPOSITORY, ["gpqa_diamond.csv"], split, data_path)
+    for row in read_rows(path, ["Question", *_OPTIONS], encoding, sheet):
         id, text = row.optional("Record ID") or str(row.number), row.text("Question").strip()
         # The file always has the right option first. Only `random()` gives the same order on every Python.
-        chance = random.Random(ascii((settings.seed or 0, text)))
+        chance = random.Random(ascii((seed or 0, text)))
         order = sorted(_OPTIONS, key=lambda _: chance.random())
         options, letter = [row.text(column).strip() for column in order], LETTERS[order.index(_OPTIONS[0])]
-        yield multiple_choice(id, text, options, letter, row.optional("High-level domain"), row.place)
+        question = Placed(id, text, category=row.optional("High-level domain"), place=row.place)
+        yield multiple_choice(question, options, letter)
 
 
 DATASET = Dataset(

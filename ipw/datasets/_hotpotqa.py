@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import Dataset, Question
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
 from ipw.datasets._formats.row import Row
-from ipw.datasets._source import rows_of
+from ipw.datasets._source import locate
 from ipw.errors import UsageError
 
 _REPOSITORY = "hotpotqa/hotpot_qa"
 _ASK = "Answer from the paragraphs above. End with a line 'FINAL ANSWER: ' and the shortest phrase, or yes or no."
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
+def _read(split: str, data_path: str | None, encoding: str | None, sheet: str | None) -> Iterator[Question]:
     files = ["distractor/validation-00000-of-00001.parquet", "hotpot_dev_distractor_v1.json"]
-    for row in rows_of(_REPOSITORY, files, settings, ["question", "answer", "context"]):
+    path = locate(_REPOSITORY, files, split, data_path)
+    for row in read_rows(path, ["question", "answer", "context"], encoding, sheet):
         id, text = row.optional("id") or row.optional("_id") or str(row.number), row.text("question")
         prompt = f"{_paragraphs(row)}\n\nQuestion: {text}\n\n{_ASK}"
-        yield Question(id, text, prompt, row.text("answer"), row.optional("type"), place=row.place)
+        yield Placed(
+            id, text, prompt=prompt, expected=row.text("answer"), category=row.optional("type"), place=row.place
+        )
 
 
 def _paragraphs(row: Row) -> str:

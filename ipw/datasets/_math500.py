@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import Dataset, Question
-from ipw.datasets._source import rows_of
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
+from ipw.datasets._source import locate
 
 _REPOSITORY = "HuggingFaceH4/MATH-500"
 _ASK = "Work it out step by step, and put the final answer in \\boxed{}."
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in rows_of(_REPOSITORY, ["test.jsonl"], settings, ["problem", "answer"]):
+def _read(split: str, data_path: str | None, encoding: str | None, sheet: str | None) -> Iterator[Question]:
+    path = locate(_REPOSITORY, ["test.jsonl"], split, data_path)
+    for row in read_rows(path, ["problem", "answer"], encoding, sheet):
         id, text = row.optional("unique_id") or str(row.number), row.text("problem")
-        yield Question(id, text, f"{text}\n\n{_ASK}", row.text("answer"), row.optional("subject"), place=row.place)
+        truth, category = row.text("answer"), row.optional("subject")
+        yield Placed(id, text, prompt=f"{text}\n\n{_ASK}", expected=truth, category=category, place=row.place)
 
 
 DATASET = Dataset(

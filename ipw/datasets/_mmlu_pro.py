@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import Dataset, Question, multiple_choice
-from ipw.datasets._source import rows_of
+from ipw.datasets._choices import multiple_choice
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
+from ipw.datasets._source import locate
 
 _REPOSITORY = "TIGER-Lab/MMLU-Pro"
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    files = [f"data/{settings.split}-00000-of-00001.parquet"]
-    for row in rows_of(_REPOSITORY, files, settings, ["question", "options", "answer"]):
-        id, options = row.optional("question_id") or str(row.number), row.nested("options")
-        yield multiple_choice(
-            id, row.text("question"), options, row.text("answer"), row.optional("category"), row.place
-        )
+def _read(split: str, data_path: str | None, encoding: str | None, sheet: str | None) -> Iterator[Question]:
+    files = [f"data/{split}-00000-of-00001.parquet"]
+    path = locate(_REPOSITORY, files, split, data_path)
+    for row in read_rows(path, ["question", "options", "answer"], encoding, sheet):
+        id = row.optional("question_id") or str(row.number)
+        question = Placed(id, row.text("question"), category=row.optional("category"), place=row.place)
+        yield multiple_choice(question, row.nested("options"), row.text("answer"))
 
 
 DATASET = Dataset(

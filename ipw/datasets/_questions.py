@@ -1,24 +1,28 @@
 """The questions of one run: checked whole, chosen, and kept on disk so that memory stays flat."""
 
 import dataclasses
+import functools
 import hashlib
 import json
+import logging
+import marshal
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ipw._names import suggestion
-from ipw._parts import resolve
+from ipw._parts import named_by
+from ipw._records.questions import DatasetFacts
 from ipw._settings.dataset import DatasetSettings
-from ipw.datasets import _BUILT_IN
-from ipw.datasets._dataset import Dataset, Question
-from ipw.datasets._file import from_file
+from ipw.datasets import _checked, _find
+from ipw.datasets._choices import MultipleChoice
+from ipw.datasets._dataset import Question
 from ipw.errors import UsageError
 
-_MOST_QUESTION_BYTES = 1_000_000
 _MOST_ATTACHMENT_BYTES = 100_000_000
-_PARTICULAR = ("data_path", "level", "encoding", "sheet", "question_column", "answer_column", "id_column")
+_SECONDS_BETWEEN_NOTES = 3.0
+
+_log = logging.getLogger("ipw")
 
 _IN_ORDER = "SELECT rowid FROM rows ORDER BY rowid LIMIT ?"
 # Each category's questions are spread evenly over the order, so any first part of it is a proportional sample.
@@ -33,87 +37,99 @@ class Questions:
     """Iterates over the chosen questions, as often as asked. Attachments are local paths."""
 
     def __init__(self, settings: DatasetSettings) -> None:
-        self.dataset = _dataset(settings)
-        self._settings = dataclasses.replace(settings, split=settings.split or next(iter(self.dataset.splits), None))
+        self._name, self._seed, most = settings.dataset, settings.seed, settings.max_queries
+        given = {setting: getattr(settings, setting) for setting in _find.OFFERED}
+        own_scorer = callable(settings.scorer) or ":" in str(settings.scorer) or settings.scorer == "judge"
+        hub = None
+        if self._name.startswith("hf:"):
+            from ipw.datasets._hf import from_hub
+
+            subset, revision = given.pop("subset"), given.pop("revision")
+            hub = from_hub(self._name, subset, settings.split, revision, own_scorer=own_scorer)
+        self.dataset = hub.dataset if hub else _find.find(self._name, own_scorer=own_scorer)
+        _find.check(self._name, self.dataset, given)
+        self._given = given | {"split": settings.split or _find.default_split(self.dataset)}
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("CREATE TABLE rows (id TEXT UNIQUE, category, lot, phase, place, question, path)")
         try:
-            available = self._load()
-            self.count = min(available, settings.max_queries or available)
+            available = self._load(most)
+            self.count = min(available, most or available)
             # What the run stores about its questions.
-            self.facts: dict[str, Any] = {
-                "name": settings.dataset,
-                "split": self._settings.split,
-                "available": available,
-                "count": self.count,
-                "selection": "all" if self.count == available else "first" if settings.seed is None else "sample",
-                "fingerprint": self._choose(),
-            }
-            if self._database.execute("SELECT 1 FROM rows WHERE path NOT NULL LIMIT 1").fetchone():
-                tools = dict.fromkeys([*self.dataset.tools, "read_file", "python"])
-                self.dataset = dataclasses.replace(self.dataset, tools=tuple(tools))
+            self.facts = DatasetFacts(
+                name=self._name,
+                split=self._given["split"],
+                available=available,
+                count=self.count,
+                selection="all" if self.count == available else "first" if self._seed is None else "sample",
+                fingerprint=self._choose(),
+            )
+            if hub:
+                self.facts["commit"], self.facts["subset"] = hub.commit, hub.subset
         except BaseException:
             self.close()
             raise
 
     def __iter__(self) -> Iterator[Question]:
         for _, stored, _, path in self._database.execute(_CHOSEN):
-            id, text, prompt, expected, category, _ = json.loads(stored)
-            yield Question(id, text, prompt, expected, category, path and json.loads(path))
+            id, text, prompt, expected, category, _ = marshal.loads(stored)
+            attachment = path and marshal.loads(path)
+            yield Question(id, text, prompt=prompt, expected=expected, category=category, attachment=attachment)
 
     def close(self) -> None:
         """Delete the copy on disk."""
         self._database.close()
 
-    def _load(self) -> int:
-        settings, count = self._settings, 0
-        for count, question in enumerate(self.dataset.read(settings), 1):
-            place, id, category = question.place or f"Question {count}", question.id, question.category
-            fields = [id, question.text, question.prompt, question.expected, category, question.attachment]
-            _check_text(place, question)
-            # A file's name need not be valid Unicode, which SQLite demands.
-            row = (id, category, self._lot(id), self._lot([category]), json.dumps(place), json.dumps(fields))
+    def _load(self, most: int | None) -> int:
+        """Check every question, store those that may be chosen, and count them all."""
+        read = functools.partial(self.dataset.read, **named_by(self.dataset.read, self._given))
+        count, all_lettered, due = 0, True, time.monotonic() + _SECONDS_BETWEEN_NOTES
+        phase, execute = functools.lru_cache(1024)(lambda category: self._lot([category])), self._database.execute
+        for count, (question, place, fields) in enumerate(_checked.checked(self._name, read), 1):
+            id, category = fields[0], fields[4]
+            all_lettered = all_lettered and isinstance(question, MultipleChoice)
+            # A file's name need not be valid Unicode, which SQLite demands of text.
             try:
-                self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
+                if self._seed is None and most and count > most:
+                    execute("INSERT INTO rows (id, place) VALUES (?, ?)", (id, marshal.dumps(place)))
+                else:
+                    row = id, category, self._lot(id), phase(category), marshal.dumps(place), marshal.dumps(fields)
+                    execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
             except sqlite3.IntegrityError:
-                (first,) = self._database.execute("SELECT place FROM rows WHERE id = ?", [id]).fetchone()
-                first = json.loads(first).rpartition(", ")[2]
+                (first,) = execute("SELECT place FROM rows WHERE id = ?", [id]).fetchone()
+                first = marshal.loads(first).rpartition(", ")[2]
                 raise UsageError(f"{place} repeats the id {id!r:.80} of {first}. Give each question its own.") from None
+            if time.monotonic() >= due:
+                _log.info("Checking every question of %s: %s so far.", self._name, f"{count:,}")
+                due = time.monotonic() + _SECONDS_BETWEEN_NOTES
         if not count:
-            raise UsageError(f"{settings.dataset} has no questions for these settings. Check the file and any filter.")
+            raise UsageError(f"{self._name} has no questions for these settings. Check the file and any filter.")
+        if all_lettered and self.dataset.scorer == "auto":
+            self.dataset = dataclasses.replace(self.dataset, scorer="choice")
         return count
 
     def _lot(self, name: object) -> float:
         """A number from 0 to 1 that the seed and `name` fix."""
-        if (seed := self._settings.seed) is None:
+        if self._seed is None:
             return 0
-        return int.from_bytes(hashlib.blake2b(ascii((seed, name)).encode(), digest_size=6).digest()) / 2**48
+        return int.from_bytes(hashlib.blake2b(ascii((self._seed, name)).encode(), digest_size=6).digest()) / 2**48
 
     def _choose(self) -> str:
-        """Fill `chosen`, and return the fingerprint of what it holds."""
+        """Fill `chosen`, fetch its attachments, and return the fingerprint of it all."""
         self._database.execute("CREATE TABLE chosen (row INTEGER)")
-        order = _IN_ORDER if self._settings.seed is None else _SAMPLED
-        self._database.execute(f"INSERT INTO chosen {order}", [self.count])
-        digest = hashlib.sha256()
+        self._database.execute(f"INSERT INTO chosen {_IN_ORDER if self._seed is None else _SAMPLED}", [self.count])
+        digest, path = hashlib.sha256(), None
         for row, stored, place, _ in self._database.execute(_CHOSEN):
-            digest.update(stored.encode())
-            id, *_, attachment = json.loads(stored)
+            id, *_, attachment = fields = marshal.loads(stored)
+            digest.update(json.dumps(fields).encode())
             if attachment:
-                path = self.dataset.fetch(self._settings, attachment)
-                digest.update(_attachment_digest(path, f"{json.loads(place)}: the attachment of question {id}"))
-                self._database.execute("UPDATE rows SET path = ? WHERE rowid = ?", [json.dumps(str(path)), row])
+                with _checked.explained(self._name):
+                    path = Path(self.dataset.fetch(attachment, **named_by(self.dataset.fetch, self._given)))
+                digest.update(_attachment_digest(path, f"{marshal.loads(place)}: the attachment of question {id}"))
+                self._database.execute("UPDATE rows SET path = ? WHERE rowid = ?", [marshal.dumps(str(path)), row])
+        if path:
+            lacking = [tool for tool in ("read_file", "python") if tool not in self.dataset.tools]
+            self.dataset = dataclasses.replace(self.dataset, tools=[*self.dataset.tools, *lacking])
         return digest.hexdigest()
-
-
-def _check_text(place: str, question: Question) -> None:
-    parts = {"question": question.text, "answer": question.expected, "id": question.id, "category": question.category}
-    try:
-        question.prompt.encode()
-        long = [name for name, text in parts.items() if text and len(text.encode()) > _MOST_QUESTION_BYTES]
-    except UnicodeEncodeError as error:
-        raise UsageError(f"{place} holds half of a character, {error.object[error.start]!a}. Delete it.") from None
-    if long:
-        raise UsageError(f"{place}: the {long[0]} is longer than 1 MB, the limit. Shorten it, or use an attachment.")
 
 
 def _attachment_digest(path: Path, what: str) -> bytes:
@@ -126,26 +142,3 @@ def _attachment_digest(path: Path, what: str) -> bytes:
             return hashlib.file_digest(file, "sha256").digest()
     except OSError as error:
         raise UsageError(f"{what} cannot be read: {error.strerror}. Check {path!s:.200}.") from error
-
-
-def _dataset(settings: DatasetSettings) -> Dataset:
-    name = settings.dataset
-    if name in _BUILT_IN:
-        dataset: Dataset = resolve("dataset", name)
-    elif name.startswith("hf:"):
-        from ipw.datasets._hf import from_hub
-
-        dataset = from_hub(settings)
-    elif (path := Path(name).expanduser()).is_file():
-        dataset = from_file(path)
-    elif path.is_dir():
-        raise UsageError(f"{name} is a folder. Name a file in it, or a built-in dataset with --data-path {name}.")
-    else:
-        advice = "Check its path, or write hf:ORG/NAME." if "." in name or "/" in name else suggestion(name, _BUILT_IN)
-        raise UsageError(f"{name!r} is no built-in dataset and no file. {advice}")
-    for setting in _PARTICULAR:
-        if getattr(settings, setting) is not None and setting not in dataset.takes:
-            raise UsageError(f"--{setting.replace('_', '-')} does not apply to {name}. Leave it out, or set --dataset.")
-    if settings.split and settings.split not in dataset.splits:
-        raise UsageError(f"{name} has no split {settings.split!r}. {suggestion(settings.split, dataset.splits)}")
-    return dataset

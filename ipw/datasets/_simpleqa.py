@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._dataset import Dataset, Question
-from ipw.datasets._source import rows_of
+from ipw.datasets._dataset import Dataset, Placed, Question
+from ipw.datasets._formats import read_rows
+from ipw.datasets._source import locate
 
 _REPOSITORY = "basicv8vc/SimpleQA"
 
 
-def _read(settings: DatasetSettings) -> Iterator[Question]:
-    for row in rows_of(_REPOSITORY, ["simple_qa_test_set.csv"], settings, ["problem", "answer"]):
+def _read(split: str, data_path: str | None, encoding: str | None, sheet: str | None) -> Iterator[Question]:
+    path = locate(_REPOSITORY, ["simple_qa_test_set.csv"], split, data_path)
+    for row in read_rows(path, ["problem", "answer"], encoding, sheet):
         text, about = row.text("problem"), row.nested("metadata") if row.cells.get("metadata") else {}
         topic = about.get("topic") if isinstance(about, dict) else None
-        yield Question(str(row.number), text, text, row.text("answer"), topic, place=row.place)
+        yield Placed(str(row.number), text, expected=row.text("answer"), category=topic, place=row.place)
 
 
 DATASET = Dataset(

@@ -1,12 +1,10 @@
 """Find a benchmark's file, on the hub or in a local copy."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from ipw._settings.dataset import DatasetSettings
-from ipw.datasets._formats import SUFFIXES, read_rows
-from ipw.datasets._formats.row import Row
+from ipw.datasets._formats import SUFFIXES
 from ipw.errors import UsageError
 
 # The words in a file's path that stand for each split, in the order in which one is picked.
@@ -19,14 +17,9 @@ def split_of(path: str) -> str | None:
     return next((split for word in words for split, names in SPLITS.items() if word in names), None)
 
 
-def rows_of(repository: str, files: Sequence[str], settings: DatasetSettings, columns: Sequence[str]) -> Iterator[Row]:
-    """The rows of the first of `files` that exists. `columns` are those that every row has."""
-    return read_rows(locate(repository, files, settings), settings, columns)
-
-
-def locate(repository: str, files: Sequence[str], settings: DatasetSettings) -> Path:
+def locate(repository: str, files: Sequence[str], split: str, data_path: str | None) -> Path:
     """The first of `files` in the hub's repository, or in a local copy of any part of it."""
-    if (data_path := settings.data_path) is None:
+    if data_path is None:
         from ipw._hub import MissingFileError, download
 
         for file in files[:-1]:
@@ -42,7 +35,7 @@ def locate(repository: str, files: Sequence[str], settings: DatasetSettings) -> 
     if found := next((path for path in (root, *tails) if path.is_file()), None):
         return found
     # A folder's only data file will do, unless its name is that of another split.
-    others = SPLITS.keys() - {settings.split}
+    others = SPLITS.keys() - {split}
     data = [path for path in root.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file()]
     data = [path for path in data if split_of(path.name) not in others]
     if len(data) == 1:

@@ -116,7 +116,7 @@ def _converted(data: bytes, suffix: str, charset: str | None) -> str:
 def _sheets(data: bytes) -> str:
     """Each sheet as CSV. markitdown goes through pandas, which rounds numbers and rewrites 007 and NA."""
     text = io.StringIO()
-    for title, rows in xlsx.sheets(data):
+    for title, rows in xlsx.sheets(io.BytesIO(data)):
         text.write(f"\n## Sheet: {title}\n")
         csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

@@ -6,7 +6,7 @@ import pytest
 
 from ipw.errors import UsageError
 from tests.support.files import outside_data, write_jsonl
-from tests.support.questions import facts, load, opened, pairs, parquet
+from tests.support.questions import facts, load, parquet
 
 GPQA = "Record ID,Question,Correct Answer,Incorrect Answer 1,Incorrect Answer 2,Incorrect Answer 3,High-level domain\n"
 CONTEXT = {"title": ["Oslo"], "sentences": [["A city.", " A capital."]]}
@@ -132,37 +132,3 @@ def test_rare_categories_get_their_share_of_a_small_sample(tmp_path):
     path = categorised(tmp_path, ["common"] * 50 + [f"rare {n}" for n in range(50)])
     drawn = [question.category for seed in range(20) for question in load(path, max_queries=10, seed=seed)]
     assert 80 < drawn.count("common") < 120
-
-
-def rows(*questions):
-    return parquet([{"question": question, "answer": "007"} for question in questions])
-
-
-def test_a_hub_dataset_reads_every_shard_of_its_test_split(files):
-    files["a/b/README.md"], files["a/b/data/train-00000-of-00001.parquet"] = b"", rows("train")
-    files["a/b/data/test-00001-of-00002.parquet"] = rows("two")
-    files["a/b/data/test-00000-of-00002.parquet"] = rows("one")
-    assert [(question.id, question.text) for question in load("hf:a/b")] == [("1", "one"), ("2", "two")]
-    with opened("hf:a/b") as questions:
-        assert questions.facts["split"] == "test"
-    assert pairs("hf:a/b", split="train") == [("train", "007")]
-    with pytest.raises(UsageError, match="no split 'validation'"):
-        load("hf:a/b", split="validation")
-
-
-def test_a_hub_dataset_with_several_tables_needs_a_choice(files):
-    files["a/b/easy/test.csv"], files["a/b/hard/test.csv"] = b"q,a\nx,NA\n", b"q,a,attachment\ny,007,n.txt\n"
-    files["a/b/hard/n.txt"] = b"notes"
-    with pytest.raises(UsageError, match=r"easy, hard.\n.*hf:a/b/easy"):
-        load("hf:a/b")
-    assert pairs("hf:a/b/easy") == pairs("hf:a/b/easy/test.csv") == [("x", "NA")]
-    assert Path(load("hf:a/b/hard")[0].attachment).read_text() == "notes"
-
-
-@pytest.mark.parametrize(
-    ("name", "message"), [("hf:a", "ORG/NAME"), ("hf:a/none", "name is wrong"), ("hf:a/b", "no data file")]
-)
-def test_a_hub_dataset_that_cannot_be_read_is_explained(files, name, message):
-    files["a/b/loader.py"] = b"raise SystemExit"
-    with pytest.raises(UsageError, match=message):
-        load(name)

@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 
 from ipw.datasets._formats import json as json_format
-from ipw.datasets._formats import text, xlsx
+from ipw.datasets._formats import xlsx
+from ipw.datasets._formats.row import MOST_ROW_CHARACTERS
 from ipw.errors import UsageError
 from tests.support.questions import facts, load, pairs, parquet
 from tests.support.server import say
@@ -243,7 +244,7 @@ def test_a_question_of_one_megabyte_is_allowed():
 @pytest.mark.parametrize(("name", "start"), [("q.txt", ""), ("q.json", '[{"question": "')])
 def test_an_endless_row_is_refused_unread(name, start):
     with pytest.raises(UsageError, match=r"line 1 .*16 MB"):
-        load(saved(name, start + "a" * (2 * text.MOST_ROW_CHARACTERS + 2_000_000)))
+        load(saved(name, start + "a" * (2 * MOST_ROW_CHARACTERS + 2_000_000)))
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(monkeypatch):

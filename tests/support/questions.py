@@ -28,6 +28,6 @@ def pairs(dataset, **settings):
     return [(question.text, question.expected) for question in load(dataset, **settings)]
 
 
-def parquet(records):
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), data := io.BytesIO())
+def parquet(records, schema=None):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records, schema), data := io.BytesIO())
     return data.getvalue()

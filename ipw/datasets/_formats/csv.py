@@ -2,12 +2,13 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from typing import TextIO
 
-from ipw.datasets._formats import table, text
-from ipw.datasets._formats.row import Records
+from ipw.datasets._formats import table
+from ipw.datasets._formats.row import MOST_ROW_CHARACTERS, Records, too_long
 from ipw.errors import UsageError
 
 _SEPARATORS = ",\t;|"
@@ -15,17 +16,17 @@ _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\x1f"
 
 
-def read(path: Path, encoding: str | None, columns: frozenset[str], *, may_be_list: bool) -> Records:
+def read(name: str, text: TextIO, columns: frozenset[str], *, may_be_list: bool) -> Records:
     """The separator is the one that gives the best header. Without a header, a list has a question on each line."""
-    csv.field_size_limit(max(csv.field_size_limit(), text.MOST_ROW_CHARACTERS))
-    head = list(itertools.islice(filter(str.strip, text.lines(path, encoding)), table.HEAD_ROWS))
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_ROW_CHARACTERS))
+    head = list(itertools.islice(filter(str.strip, _lines(name, text)), table.HEAD_ROWS))
     # Each line is split alone, so that a stray quote in a title cannot swallow the header.
     splits = {mark: [("", _split(line, mark)) for line in head] for mark in _SEPARATORS}
     headers = {mark: table.find_header(grid, columns) for mark, grid in splits.items()}
     separator = max(headers, key=lambda mark: headers[mark][0])
     (named, _), index = headers[separator]
     header = splits[separator][index][1] if head else []
-    lines = enumerate(text.lines(path, encoding), 1)
+    lines = enumerate(_lines(name, text), 1)
     tabbed = bool(head) and all("\t" in line.strip() for line in head)
     if may_be_list and named < 2 and not tabbed:
         if not (named and index == 0):
@@ -34,8 +35,17 @@ def read(path: Path, encoding: str | None, columns: frozenset[str], *, may_be_li
             next(line for _, line in lines if line.strip())
             return ((f"line {number}", {header[0].strip(): line}) for number, line in lines if line.strip())
     above = next((number for number, line in lines if line == head[index]), 0) if head else 0
-    grid = _grid(path, (line for _, line in lines), separator if len(header) > 1 else _NO_SEPARATOR, above)
-    return table.records(path, grid, header, columns)
+    grid = _grid(name, (line for _, line in lines), separator if len(header) > 1 else _NO_SEPARATOR, above)
+    return table.records(name, grid, header, columns)
+
+
+def _lines(name: str, text: TextIO) -> Iterator[str]:
+    """From the start. A byte-order mark is dropped from each, since files get joined end to end."""
+    text.seek(0)
+    for number, line in enumerate(iter(functools.partial(text.readline, MOST_ROW_CHARACTERS), ""), 1):
+        if len(line) == MOST_ROW_CHARACTERS:
+            raise too_long(name, number)
+        yield line.removeprefix("\ufeff")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -44,7 +54,7 @@ def _split(line: str, separator: str) -> list[str]:
     return []
 
 
-def _grid(path: Path, lines: Iterable[str], separator: str, above: int) -> Iterator[tuple[str, list[str]]]:
+def _grid(name: str, lines: Iterable[str], separator: str, above: int) -> Iterator[tuple[str, list[str]]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number = above + 1
     try:
@@ -53,8 +63,8 @@ def _grid(path: Path, lines: Iterable[str], separator: str, above: int) -> Itera
             number = above + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            raise text.too_long(path, number) from error
+            raise too_long(name, number) from error
         raise UsageError(
-            f"{path}, line {number} has a quote that does not close at the end of its cell.\n"
+            f"{name}, line {number} has a quote that does not close at the end of its cell.\n"
             'Put quotes around the whole cell, and write each quote inside it as "".'
         ) from error

@@ -1,14 +1,13 @@
 """JSON Lines and JSON, read one value at a time. A number keeps the digits that it was written with."""
 
+import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from ipw.datasets._formats import text
-from ipw.datasets._formats.row import Records, Unreadable, key_of
+from ipw.datasets._formats.row import MOST_ROW_CHARACTERS, Records, Unreadable, key_of, too_long
 from ipw.errors import UsageError
 
 STARTS = re.compile(r'[\s\ufeff]*(?:\{\s*"|\[\s*[{"])')
@@ -32,15 +31,18 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read(path: Path, encoding: str | None, columns: frozenset[str]) -> Records:
+def read(name: str, text: TextIO, columns: frozenset[str]) -> Records:
     """Objects or strings: one after another, in an array, or in an object's one list."""
-    with text.opened(path, encoding) as stream:
-        values = _Values(path, stream)
-        for place, value in values:
-            if isinstance(value, dict) and values.was_whole_file() and (items := _wrapped(value, columns)):
-                yield from (_record(path, f"item {number}", item) for number, item in enumerate(items, 1))
-            elif value not in ({}, "", None):
-                yield _record(path, place, value)
+    values = _values(name, text)
+    match head := list(itertools.islice(values, 2)):
+        case [(place, dict(value))] if "item" not in place and (items := _wrapped(value, columns)):
+            rows: Iterable[tuple[str, Any]] = ((f"item {number}", item) for number, item in enumerate(items, 1))
+        case _:
+            rows = (row for row in itertools.chain(head, values) if row[1] not in ({}, "", None))
+    for place, row in rows:
+        if not isinstance(row, dict | str):
+            raise UsageError(f'{name}, {place} holds {row!r:.60}. Write a row as {{"question": ..., "answer": ...}}.')
+        yield place, row if isinstance(row, dict) else {"question": row}
 
 
 def _wrapped(value: dict[str, Any], columns: frozenset[str]) -> list[Any] | None:
@@ -52,71 +54,39 @@ def _wrapped(value: dict[str, Any], columns: frozenset[str]) -> list[Any] | None
     return items if key_of(name) in columns or all(isinstance(item, dict) for item in items) else None
 
 
-def _record(path: Path, place: str, value: Any) -> tuple[str, dict[str, Any]]:
-    if not isinstance(value, dict | str):
-        raise UsageError(f'{path}, {place} holds {value!r:.60}. Write a row as {{"question": ..., "answer": ...}}.')
-    return place, value if isinstance(value, dict) else {"question": value}
+def _values(name: str, text: TextIO) -> Iterator[tuple[str, Any]]:
+    """The values at the top of a file, or in its array. `json.load` would hold them all, so a window moves on."""
+    window, at, end, line, count, opened, closed = "", 0, 0, 1, 0, False, False
 
+    def broken(cause: str, position: int = 0) -> UsageError:
+        where = line + window[at:position].rstrip().count("\n")
+        return UsageError(f"{name}, line {where} is not valid JSON: {cause}. Correct it there.")
 
-class _Values:
-    """The values at the top of a file, or in its array, from a window that moves over the text."""
-
-    def __init__(self, path: Path, stream: TextIO) -> None:
-        self._path, self._stream = path, stream
-        self._window, self._at, self._line, self._count = "", 0, 1, 0
-
-    def __iter__(self) -> Iterator[tuple[str, Any]]:
-        if in_array := self._peek() == "[":
-            self._move(self._at + 1)
-        while (first := self._peek()) and not (in_array and first == "]"):
-            self._count += 1
-            place = f"line {self._line}" + f", item {self._count}" * in_array
-            if first not in '{["n':
-                raise self._broken(self._at, "Expecting an object")
-            yield place, self._value()
-        if in_array:
-            self._move(self._at + len(first))
-            if not first or self._peek():
-                raise self._broken(self._at, "More follows the array" if first else "The array never ends")
-
-    def was_whole_file(self) -> bool:
-        """Whether the value just given is all that the file holds."""
-        return self._count == 1 and not self._peek()
-
-    def _peek(self) -> str:
-        """The first character of what comes next, or nothing at the end of the file."""
-        while True:
-            self._move(_BETWEEN.match(self._window, self._at).end())  # type: ignore[union-attr]
-            if self._at < len(self._window) or not self._widen():
-                return self._window[self._at : self._at + 1]
-
-    def _value(self) -> Any:
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._window, self._at)
-            except RecursionError:
-                raise self._broken(self._at, "It nests too deeply") from None
-            except json.JSONDecodeError as error:
-                # Unless the fault lies at the window's edge, more text will not mend it.
-                cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 16
-                if cut_off and len(self._window) - self._at > text.MOST_ROW_CHARACTERS:
-                    raise text.too_long(self._path, self._line) from None
-                position = error.pos
-                if not (cut_off and self._widen()):
-                    raise self._broken(position, error.msg.removesuffix(" at")) from None
+    while True:
+        end = _BETWEEN.match(window, end).end()  # type: ignore[union-attr]
+        line, at, first = line + window.count("\n", at, end), end, window[end : end + 1]
+        if first and closed:
+            raise broken("More follows the array")
+        if (first == "[" and not (opened or count)) or (first == "]" and opened):
+            opened, closed, end = True, opened, end + 1
+            continue
+        if first not in '{["n':
+            raise broken("Expecting an object")
+        try:
+            value, end = _DECODER.raw_decode(window, at)
+        except RecursionError:
+            raise broken("It nests too deeply") from None
+        except json.JSONDecodeError as error:
+            # Unless the fault lies at the window's edge, more text will not mend it.
+            cut_off = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
+            if cut_off and len(window) - at > MOST_ROW_CHARACTERS:
+                raise too_long(name, line) from None
+            if cut_off and (more := text.read(max(_CHUNK_CHARACTERS, len(window) - at))):
+                window, at, end = window[at:] + more, 0, 0
+            elif first or opened != closed:
+                raise broken(error.msg.removesuffix(" at") if first else "The array never ends", error.pos) from None
             else:
-                self._move(end)
-                return value
-
-    def _move(self, to: int) -> None:
-        self._line += self._window.count("\n", self._at, to)
-        self._at = to
-
-    def _widen(self) -> bool:
-        if more := self._stream.read(max(_CHUNK_CHARACTERS, len(self._window) - self._at)):
-            self._window, self._at = self._window[self._at :] + more, 0
-        return bool(more)
-
-    def _broken(self, position: int, cause: str) -> UsageError:
-        line = self._line + self._window[self._at : position].rstrip().count("\n")
-        return UsageError(f"{self._path}, line {line} is not valid JSON: {cause}. Correct it there.")
+                return
+        else:
+            count += 1
+            yield f"line {line}, item {count}" if opened else f"line {line}", value

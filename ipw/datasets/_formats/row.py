@@ -5,14 +5,16 @@ import datetime
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ipw.errors import UsageError
 
 # What a format's reader yields: where a record stands ("line 3"), and its cells by column.
 Records = Iterator[tuple[str, dict[str, Any]]]
+# A row holds more than its question, and JSON can spend six characters on one.
+MOST_ROW_CHARACTERS = 16_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +25,14 @@ class Unreadable:
     written: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """One record, and where it stands."""
 
     number: int
     place: str
     cells: dict[str, Any]
+    # The names that a column's numbers stand for, where the hub gives them.
+    classes: Mapping[str, Sequence[str]] = {}
 
     def text(self, column: str) -> str:
         """A cell that must be filled."""
@@ -41,20 +44,20 @@ class Row:
 
     def optional(self, column: str) -> str | None:
         """A cell as text, or None where it is absent or blank."""
-        value = self.cells.get(column)
+        if type(value := self.cells.get(column)) is str:
+            return value if value and not value.isspace() else None
         if isinstance(value, Unreadable):
             raise UsageError(f"{self.place}: the cell under {column!r} {value.cause_and_remedy}")
         if isinstance(value, list | dict | bytes):
             raise UsageError(f"{self.place}: {column!r} holds {value!r:.60}, which is not one text. Make it one.")
-        text = text_of(value)
-        return text if text and not text.isspace() else None
+        return text_of(value) or None
 
     def nested(self, column: str) -> Any:
         """A list or a mapping. A table holds one as JSON, or as Python prints it."""
         if isinstance(value := self.cells.get(column), list | dict):
             return value
         text = self.text(column)
-        for parse in (json.loads, ast.literal_eval):
+        for parse in (json.JSONDecoder(parse_float=str).decode, ast.literal_eval):
             try:
                 if isinstance(value := parse(text), list | dict):
                     return value
@@ -77,6 +80,11 @@ def text_of(value: Any) -> str:
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
+
+
+def too_long(name: str, line: int) -> UsageError:
+    """The refusal of a row that is too long to be read at all."""
+    return UsageError(f"{name}, line {line} starts a row of over 16 MB. Keep to one question a row, of at most 1 MB.")
 
 
 def key_of(name: str) -> str:

@@ -1,7 +1,6 @@
 """Turn a grid of cells into records: find the header, and leave out titles and empty rows."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from ipw.datasets._formats.row import Records, key_of
@@ -32,19 +31,19 @@ def find_header(head: Grid, columns: frozenset[str]) -> tuple[tuple[int, int], i
     return best, index
 
 
-def records(path: Path, grid: Grid, header: Sequence[Any], columns: frozenset[str]) -> Records:
+def records(file: str, grid: Grid, header: Sequence[Any], columns: frozenset[str]) -> Records:
     """The rows of `grid`, which starts below `header`."""
     names = [str(cell).strip() for cell in header]
     if twice := next((name for name in names if key_of(name) in columns and names.count(name) > 1), None):
-        raise UsageError(f"{path} has two columns named {twice!r}. Rename one.")
+        raise UsageError(f"{file} has two columns named {twice!r}. Rename one.")
     at = {name: names.index(name) for name in names}
     needed = max((index + 1 for name, index in at.items() if key_of(name) in columns), default=0)
     for place, cells in grid:
-        if not filled(cells) or cells == header:
+        if not any(map(str.strip, map(str, cells))) or cells == header:
             continue
-        if len(cells) < needed or filled(cells[len(names) :]):
+        if len(cells) < needed or (len(cells) > len(names) and filled(cells[len(names) :])):
             raise UsageError(
-                f"{path}, {place} has {len(cells)} cell(s), but the header has {len(names)}.\n"
+                f"{file}, {place} has {len(cells)} cell(s), but the header has {len(names)}.\n"
                 "Put quotes around a cell that holds the separator or a line break, and give every column a cell."
             )
         yield place, {name: cells[index] for name, index in at.items() if index < len(cells)}

@@ -2,9 +2,11 @@
 
 import array
 import contextlib
+import functools
+import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from openpyxl.reader.excel import ExcelReader
@@ -15,27 +17,31 @@ _ITEM, _RUN, _TEXT = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("si", "r", "t"))
 
 
 @contextlib.contextmanager
-def open_workbook(source: IO[bytes], *, results: bool) -> Iterator[Any]:
-    """A read-only workbook. With `results`, a formula's cell holds its stored result."""
+def opened(source: IO[bytes]) -> Iterator[Callable[[bool], Any]]:
+    """Gives the read-only workbook with its formulas, or for True with their results. Each is opened on first use."""
 
-    def read_strings() -> None:
-        if part := reader.package.find(SHARED_STRINGS):
-            with reader.archive.open(part.PartName[1:]) as xml:
-                reader.shared_strings = _Texts(xml, file)
-
-    with source, tempfile.TemporaryFile() as file:
+    @functools.cache
+    def book(results: bool) -> Any:
         reader = ExcelReader(source, read_only=True, data_only=results)
+
+        def read_strings() -> None:
+            if part := reader.package.find(SHARED_STRINGS):
+                reader.shared_strings = _Texts(reader.archive.open(part.PartName[1:]), file)
+
         reader.read_strings = read_strings
         with warnings.catch_warnings(action="ignore"):
             reader.read()
-        yield reader.wb
+        return reader.wb
+
+    with tempfile.TemporaryFile() as file:
+        yield book
 
 
 class _Texts:
     """The list of texts that a workbook's cells point into."""
 
     def __init__(self, xml: IO[bytes], file: IO[bytes]) -> None:
-        self._file, self._ends = file, array.array("Q", [0])
+        self._file, self._ends = file, array.array("Q", [file.seek(0, os.SEEK_END)])
         events = iterparse(xml, ("start", "end"))
         _, root = next(events)
         for event, item in events:

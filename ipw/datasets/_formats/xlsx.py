@@ -1,14 +1,10 @@
 """Excel workbooks."""
 
-import contextlib
 import datetime
-import functools
-import io
 import itertools
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 from ipw._names import suggestion
@@ -19,41 +15,35 @@ from ipw.errors import UsageError
 _MOST_UNPACKED_BYTES = 500_000_000
 
 
-def read(path: Path, sheet: str | None, columns: frozenset[str]) -> Records:
+def read(name: str, file: IO[bytes], sheet: str | None, columns: frozenset[str]) -> Records:
     """The rows of `sheet`, or of the one sheet that has a header."""
-    with contextlib.ExitStack() as stack:
-        book = _books(lambda: path.open("rb"), stack)
-        try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
-                    raise UsageError(f"{path} unpacks to more than 500 MB, the limit. Save it as CSV.")
-            yield from _records(path, book, sheet, columns)
-        except UsageError:
-            raise
-        except Exception as error:
-            raise UsageError(f"{path} is no whole xlsx workbook ({error!s:.100}). Save it as xlsx or CSV.") from error
+    from ipw.datasets._formats.workbook import opened
+
+    try:
+        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_UNPACKED_BYTES:
+            raise UsageError(f"{name} unpacks to more than 500 MB, the limit. Save it as CSV.")
+        with opened(file) as book:
+            yield from _records(name, book, sheet, columns)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"{name} is no whole xlsx workbook ({error!s:.100}). Save it as xlsx or CSV.") from error
 
 
-def sheets(data: bytes) -> Iterator[tuple[str, Iterator[list[str]]]]:
+def sheets(file: IO[bytes]) -> Iterator[tuple[str, Iterator[list[str]]]]:
     """Each sheet's title, and its rows as text. A cell with no value shows its error or its formula."""
-    with contextlib.ExitStack() as stack:
-        book = _books(lambda: io.BytesIO(data), stack)
+    from ipw.datasets._formats.workbook import opened
+
+    with opened(file) as book:
         for sheet in book(False).worksheets:
             rows = (cells for _, cells in _grid(book, sheet.title))
             yield sheet.title, ([cell if isinstance(cell, str) else cell.written for cell in row] for row in rows)
 
 
-def _books(source: Callable[[], IO[bytes]], stack: contextlib.ExitStack) -> Callable[[bool], Any]:
-    """Gives the workbook with its formulas, or for True with their results. Each is opened on first use."""
-    from ipw.datasets._formats.workbook import open_workbook
-
-    return functools.cache(lambda results: stack.enter_context(open_workbook(source(), results=results)))
-
-
-def _records(path: Path, book: Callable[[bool], Any], sheet: str | None, columns: frozenset[str]) -> Records:
+def _records(file: str, book: Callable[[bool], Any], sheet: str | None, columns: frozenset[str]) -> Records:
     sheets = {each.title: each.sheet_state for each in book(False).worksheets}
     if sheet and sheet not in sheets:
-        raise UsageError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
+        raise UsageError(f"{file} has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
     names = [sheet] if sheet else [name for name, state in sheets.items() if state == "visible"]
     heads = {name: list(itertools.islice(_grid(book, name), table.HEAD_ROWS)) for name in names}
     headers = {name: table.find_header(head, columns) for name, head in heads.items() if head}
@@ -62,12 +52,12 @@ def _records(path: Path, book: Callable[[bool], Any], sheet: str | None, columns
     chosen = max(headers, key=lambda name: headers[name][0])
     (named, _), index = headers[chosen]
     if len(rivals := [name for name, ((count, _), _) in headers.items() if count >= max(min(named, 2), 1)]) > 1:
-        raise UsageError(f"{path} has questions on several sheets: {', '.join(rivals)}. Name one with --sheet.")
+        raise UsageError(f"{file} has questions on several sheets: {', '.join(rivals)}. Name one with --sheet.")
     header = heads[chosen][index][1]
     # A sheet leaves out the empty cells that end a row, and a note beside the table belongs to no column.
     rows = itertools.islice(_grid(book, chosen), index + 1, None)
     grid = ((place, (cells + [""] * len(header))[: len(header)]) for place, cells in rows)
-    yield from table.records(path, grid, header, columns)
+    yield from table.records(file, grid, header, columns)
 
 
 def _grid(book: Callable[[bool], Any], name: str) -> Iterator[tuple[str, list[Any]]]:
