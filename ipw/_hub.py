@@ -10,6 +10,7 @@ from huggingface_hub import errors
 from ipw.errors import IpwError, UsageError
 
 _TIMEOUT_SECONDS = 60
+_ACCESS = "Accept its terms at {}, then set HF_TOKEN to a token from https://huggingface.co/settings/tokens."
 
 
 class MissingFileError(UsageError):
@@ -29,17 +30,26 @@ def dataset_files(repository: str, revision: str | None) -> tuple[str, list[str]
         return commit, huggingface_hub.list_repo_files(repository, repo_type="dataset", revision=commit)
 
 
+def gated(repository: str, kind: str) -> UsageError:
+    """The refusal of a repository whose terms have not been accepted."""
+    remedy = _ACCESS.format(_page(repository, kind))
+    return UsageError(f"The {kind} {repository} is gated, and you have no access yet.\n{remedy}")
+
+
+def _page(repository: str, kind: str) -> str:
+    return f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repository}"
+
+
 @contextlib.contextmanager
 def explained(repository: str, kind: str, file: str = "its files") -> Iterator[None]:
     """Reword the hub client's errors."""
-    page = f"https://huggingface.co/{'datasets/' if kind == 'dataset' else ''}{repository}"
-    access = f"Accept its terms at {page}, then set HF_TOKEN to a token from https://huggingface.co/settings/tokens."
+    page = _page(repository, kind)
     try:
         yield
     except IpwError:
         raise
     except errors.GatedRepoError as error:
-        raise UsageError(f"The {kind} {repository} is gated, and you have no access yet.\n{access}") from error
+        raise gated(repository, kind) from error
     except errors.RemoteEntryNotFoundError as error:
         raise MissingFileError(f"{repository} has no file {file}. See {page} for its files.") from error
     except errors.RevisionNotFoundError as error:
@@ -52,7 +62,7 @@ def explained(repository: str, kind: str, file: str = "its files") -> Iterator[N
         response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         if getattr(response, "status_code", None) in (401, 403, 404):
             raise UsageError(
-                f"The hub refused the {kind} {repository}: the name is wrong, or it is gated.\n{access}"
+                f"The hub refused the {kind} {repository}: the name is wrong, or it is gated.\n{_ACCESS.format(page)}"
             ) from error
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         local = "--data-path or --dataset FILE" if kind == "dataset" else "--model FILE.gguf"

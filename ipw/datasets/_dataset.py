@@ -43,7 +43,7 @@ class Dataset:
     _: KW_ONLY
     # The defaults of --scorer and --tool: names, module:attribute or functions.
     scorer: str | Callable[..., object] = "auto"
-    tools: Sequence[Any] = ("calculator",)
+    tools: tuple[Any, ...] = ("calculator",)
     # The first is the default.
     splits: Sequence[str] = ()
     # Where its answers are published, as ORG/NAME or another part of an address. The web tools refuse these.

@@ -14,7 +14,7 @@ import datasets
 import huggingface_hub
 from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
-from ipw._hub import download, explained
+from ipw._hub import download, explained, gated
 from ipw.datasets._formats import SUFFIXES, read_rows
 from ipw.datasets._formats.row import Row
 from ipw.errors import UsageError
@@ -62,9 +62,10 @@ class Repository:
                 urls = dict(builder.config.data_files)
             except (httpx.HTTPError, ConnectionError):
                 raise
+            except datasets.exceptions.DatasetNotFoundError as error:
+                # Its files were listed, so it exists.
+                raise gated(self.name, "dataset") from error
             except Exception as error:
-                if isinstance(error.__cause__, httpx.HTTPError):
-                    raise error.__cause__ from None
                 if not subset and len(self.subsets) > 1:
                     raise UnresolvedError(
                         f"{self.name} has several subsets: {', '.join(self.subsets):.300}.\n"

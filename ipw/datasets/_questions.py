@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ipw._parts import named_by
+from ipw._parts import built_in, named_by
 from ipw._records.questions import DatasetFacts
 from ipw._settings.dataset import DatasetSettings
 from ipw.datasets import _checked, _find
@@ -39,7 +39,7 @@ class Questions:
     def __init__(self, settings: DatasetSettings) -> None:
         self._name, self._seed, most = settings.dataset, settings.seed, settings.max_queries
         given = {setting: getattr(settings, setting) for setting in _find.OFFERED}
-        own_scorer = callable(settings.scorer) or ":" in str(settings.scorer) or settings.scorer == "judge"
+        own_scorer = settings.scorer == "judge" or settings.scorer not in (None, *built_in("scorer"))
         hub = None
         if self._name.startswith("hf:"):
             from ipw.datasets._hf import from_hub
@@ -82,25 +82,33 @@ class Questions:
     def _load(self, most: int | None) -> int:
         """Check every question, store those that may be chosen, and count them all."""
         read = functools.partial(self.dataset.read, **named_by(self.dataset.read, self._given))
-        count, all_lettered, due = 0, True, time.monotonic() + _SECONDS_BETWEEN_NOTES
-        phase, execute = functools.lru_cache(1024)(lambda category: self._lot([category])), self._database.execute
-        for count, (question, place, fields) in enumerate(_checked.checked(self._name, read), 1):
-            id, category = fields[0], fields[4]
-            all_lettered = all_lettered and isinstance(question, MultipleChoice)
-            # A file's name need not be valid Unicode, which SQLite demands of text.
-            try:
+        phase = functools.lru_cache(1024)(lambda category: self._lot([category]))
+        count, noted, all_lettered, place, id = 0, 0, True, "", None
+
+        def rows() -> Iterator[tuple[object, ...]]:
+            nonlocal count, noted, all_lettered, place, id
+            due = time.monotonic() + _SECONDS_BETWEEN_NOTES
+            for count, (question, place, fields) in enumerate(_checked.checked(self._name, read), 1):
+                id, category = fields[0], fields[4]
+                all_lettered = all_lettered and isinstance(question, MultipleChoice)
+                # A file's name need not be valid Unicode, which SQLite demands of text.
+                where = place.encode(errors="backslashreplace").decode()
                 if self._seed is None and most and count > most:
-                    execute("INSERT INTO rows (id, place) VALUES (?, ?)", (id, marshal.dumps(place)))
+                    yield id, 0, 0, 0, where, 0
                 else:
-                    row = id, category, self._lot(id), phase(category), marshal.dumps(place), marshal.dumps(fields)
-                    execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
-            except sqlite3.IntegrityError:
-                (first,) = execute("SELECT place FROM rows WHERE id = ?", [id]).fetchone()
-                first = marshal.loads(first).rpartition(", ")[2]
-                raise UsageError(f"{place} repeats the id {id!r:.80} of {first}. Give each question its own.") from None
-            if time.monotonic() >= due:
-                _log.info("Checking every question of %s: %s so far.", self._name, f"{count:,}")
-                due = time.monotonic() + _SECONDS_BETWEEN_NOTES
+                    yield id, category, self._lot(id), phase(category), where, marshal.dumps(fields)
+                if time.monotonic() >= due:
+                    _log.info("Checking every question of %s: %s so far.", self._name, f"{count:,}")
+                    due, noted = time.monotonic() + _SECONDS_BETWEEN_NOTES, count
+
+        try:
+            self._database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, NULL)", rows())
+        except sqlite3.IntegrityError:
+            (first,) = self._database.execute("SELECT place FROM rows WHERE id = ?", [id]).fetchone()
+            first = first.rpartition(", ")[2]
+            raise UsageError(f"{place} repeats the id {id!r:.80} of {first}. Give each question its own.") from None
+        if noted:
+            _log.info("Choosing from %s questions.", f"{count:,}")
         if not count:
             raise UsageError(f"{self._name} has no questions for these settings. Check the file and any filter.")
         if all_lettered and self.dataset.scorer == "auto":
@@ -124,11 +132,11 @@ class Questions:
             if attachment:
                 with _checked.explained(self._name):
                     path = Path(self.dataset.fetch(attachment, **named_by(self.dataset.fetch, self._given)))
-                digest.update(_attachment_digest(path, f"{marshal.loads(place)}: the attachment of question {id}"))
+                digest.update(_attachment_digest(path, f"{place}: the attachment of question {id}"))
                 self._database.execute("UPDATE rows SET path = ? WHERE rowid = ?", [marshal.dumps(str(path)), row])
         if path:
             lacking = [tool for tool in ("read_file", "python") if tool not in self.dataset.tools]
-            self.dataset = dataclasses.replace(self.dataset, tools=[*self.dataset.tools, *lacking])
+            self.dataset = dataclasses.replace(self.dataset, tools=(*self.dataset.tools, *lacking))
         return digest.hexdigest()
 
 

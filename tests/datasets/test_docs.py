@@ -1,6 +1,5 @@
 from pathlib import Path
 
-from ipw.datasets import _BUILT_IN
 from ipw.scoring._scorer import find_scorer
 from tests.support.docs import blocks
 from tests.support.questions import pairs
@@ -22,11 +21,13 @@ def test_the_example_scorer_scores():
     assert [scorer.verdict("", reply, "100").correct for reply in ("100.5", "102", "no")] == [True, False, False]
 
 
-def test_the_example_benchmark_runs(run, server, monkeypatch, tmp_path):
-    Path("capitals_example.py").write_text(example("python", "DATASET"))
-    Path("test.csv").write_text("country,capital,region\nNorway,Oslo,Europe\nPeru,Lima,America\n")
+def test_the_example_with_options_loads():
+    Path("q.jsonl").write_text(example("json", "choices"))
+    assert pairs("q.jsonl") == [("Which is in Peru?\n\nA. Oslo\nB. Lima\nC. Bern", "B")]
+
+
+def test_the_example_dataset_runs(run, server, monkeypatch, tmp_path):
+    Path("sums_example.py").write_text(example("python", "SUMS"))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(_BUILT_IN, "capitals", "capitals_example:DATASET")
-    server.script = lambda request: say("FINAL ANSWER: Oslo")
-    queries = run(dataset="capitals", data_path=".").queries
-    assert queries.correct.tolist() == [True, False] and queries.category.tolist() == ["Europe", "America"]
+    server.script = lambda request: say("It is 4.")
+    assert run(dataset="sums_example:SUMS").queries.correct.tolist() == [True, False]

@@ -85,6 +85,12 @@ def test_numbers_and_text_share_a_json_column():
     assert [question.expected for question in loaded] == [None, "12", "Oslo", "1.10", "0", "false", None]
 
 
+@pytest.mark.parametrize("scorer", ["judge", "mine:score", "a-packages-scorer", max])
+def test_several_answers_reach_a_scorer_that_can_take_them(scorer):
+    saved("q.jsonl", '{"question": "?", "answers": ["b", "c"]}')
+    assert pairs("q.jsonl", scorer=scorer) == [("?", '["b", "c"]')]
+
+
 def test_typed_parquet_cells_read_as_they_were_written():
     rows = [{"id": 1, "question": datetime.date(2024, 3, 1), "answer": answer} for answer in (12.0, float("nan"))]
     rows[1]["id"] = 2
