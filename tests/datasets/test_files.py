@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 
 from ipw.datasets._formats import json as json_format
-from ipw.datasets._formats import text, xlsx
+from ipw.datasets._formats import xlsx
+from ipw.datasets._formats.row import MOST_ROW_CHARACTERS
 from ipw.errors import UsageError
 from tests.support.questions import facts, load, pairs, parquet
 from tests.support.server import say
@@ -82,6 +83,12 @@ def test_numbers_and_text_share_a_json_column():
     )
     loaded = load(saved("q.jsonl", '{"question": "?"}\n' + lines))
     assert [question.expected for question in loaded] == [None, "12", "Oslo", "1.10", "0", "false", None]
+
+
+@pytest.mark.parametrize("scorer", ["judge", "mine:score", "a-packages-scorer", max])
+def test_several_answers_reach_a_scorer_that_can_take_them(scorer):
+    saved("q.jsonl", '{"question": "?", "answers": ["b", "c"]}')
+    assert pairs("q.jsonl", scorer=scorer) == [("?", '["b", "c"]')]
 
 
 def test_typed_parquet_cells_read_as_they_were_written():
@@ -243,7 +250,7 @@ def test_a_question_of_one_megabyte_is_allowed():
 @pytest.mark.parametrize(("name", "start"), [("q.txt", ""), ("q.json", '[{"question": "')])
 def test_an_endless_row_is_refused_unread(name, start):
     with pytest.raises(UsageError, match=r"line 1 .*16 MB"):
-        load(saved(name, start + "a" * (2 * text.MOST_ROW_CHARACTERS + 2_000_000)))
+        load(saved(name, start + "a" * (2 * MOST_ROW_CHARACTERS + 2_000_000)))
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(monkeypatch):
