@@ -1,5 +1,7 @@
 """Multiple choice: letter a question's options, and work out which of them its answer means."""
 
+import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ _LABEL = re.compile(r"[A-Za-z]|[0-9]{1,2}")
 _LETTERED = re.compile(r"\(?([A-Ja-j])(?:[.):] *(.*))?", re.S)
 _MOST_UNSETTLED = 10_000
 _OR_WITHOUT = "or ask without options: --choices-column none."
+
+_log = logging.getLogger("ipw")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,9 +68,32 @@ def options_in(row: Row, column: str) -> Options | None:
             return None
     if len(texts) < 2 or any(isinstance(text, list | dict | bytes | Unreadable) for text in texts):
         return None
-    if len(texts) > len(LETTERS):
-        raise UsageError(f"{row.place} has {len(texts)} options, and the most is 10.\nDrop some, {_OR_WITHOUT}")
     return Options([text_of(text).strip() for text in texts], [text_of(label).strip() for label in labels])
+
+
+def where_needed(rows: Iterator[tuple[Placed, Options | None]]) -> Iterator[tuple[Placed, Options | None]]:
+    """The rows with their options if the answers point at those, and else without: they then stand on their own."""
+    held: list[tuple[Placed, Options | None]] = []
+    for question, options in rows:
+        if not (options or held):
+            yield question, None
+            continue
+        held.append((question, options))
+        if options and question.expected is not None:
+            ways = _meanings(question.expected, options).keys()
+            if ways <= {"as its text"} or ("as a label" in ways and _lists(question, options.texts)):
+                break
+            if "as its text" not in ways:
+                yield from itertools.chain(held, rows)
+                return
+        if len(held) > _MOST_UNSETTLED:
+            break
+    if held and not _lists(held[0][0], held[0][1].texts if held[0][1] else ()):
+        _log.warning(
+            "Note: the questions are asked without their options, since no answer is a letter or a position. "
+            "To show them, name their column with --choices-column."
+        )
+    yield from ((question, None) for question, _ in itertools.chain(held, rows))
 
 
 def lettered(rows: Iterable[tuple[Placed, Options | None]]) -> Iterator[Placed]:
@@ -80,6 +107,8 @@ def lettered(rows: Iterable[tuple[Placed, Options | None]]) -> Iterator[Placed]:
         if not (options or waiting):
             yield question
             continue
+        if options and (count := len(options.texts)) > len(LETTERS):
+            raise UsageError(f"{question.place} has {count} options, and the most is 10.\nDrop some, {_OR_WITHOUT}")
         meanings = _meanings(question.expected, options) if options and question.expected is not None else None
         if meanings is not None and not (ways := meanings.keys() & (meanings if ways is None else ways)):
             how = " in the way of the rows above" if meanings else ""
@@ -122,9 +151,12 @@ def _meanings(answer: str, options: Options) -> dict[str, int]:
     return {way: at for way, at in meanings.items() if 0 <= at < len(texts)}
 
 
-def _with_options(question: Placed, texts: Sequence[str], letter: str | None) -> MultipleChoice:
+def _lists(question: Placed, texts: Sequence[str]) -> bool:
     marked = zip(LETTERS, texts, strict=False)
-    if all(any(f"{mark}{stop} {text}" in question.text for stop in ".):") for mark, text in marked):
-        # It lists them itself.
+    return all(any(f"{mark}{stop} {text}" in question.text for stop in ".):") for mark, text in marked)
+
+
+def _with_options(question: Placed, texts: Sequence[str], letter: str | None) -> MultipleChoice:
+    if _lists(question, texts):
         return _as_choice(question, question.text, question.prompt, letter)
     return multiple_choice(question, texts, letter)

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath, PureWindowsPath
 
-from ipw.datasets._choices import Options, lettered, options_in
+from ipw.datasets._choices import Options, lettered, options_in, where_needed
 from ipw.datasets._dataset import Placed
 from ipw.datasets._formats.row import Row, key_of
 from ipw.errors import UsageError
@@ -55,7 +55,8 @@ def reader(name: str, rows: Rows, *, own_scorer: bool) -> Callable[..., Iterator
         given = {"question": question_column, "answer": answer_column, "id": id_column, "choices": choices_column}
         named = {role: column for role, column in given.items() if column}
         wanted = [column for role in _WITH_FLAGS for column in ([named[role]] if role in named else _usual(role))]
-        return lettered(_questions(name, rows(wanted, encoding, sheet), named, own_scorer))
+        questions = _questions(name, rows(wanted, encoding, sheet), named, own_scorer)
+        return lettered(questions if choices_column else where_needed(questions))
 
     return read
 

@@ -26,9 +26,11 @@ def methods_of(results: Results) -> str:
     for device in summary["energy_basis"]:
         sources.setdefault(device["source"], []).append(device["name"])
     failed = summary["queries"] - summary["statuses"]["ok"]
+    on_hub = [f"{key} {value}" for key in ("subset", "commit") if (value := record["dataset"].get(key))]
+    version = f" ({', '.join(on_hub)})" if on_hub else ""
     sentences = [
         f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
-        f"({', '.join(filter(None, served))}) on {summary['dataset']}: {selection_of(summary)}, in {passes} "
+        f"({', '.join(filter(None, served))}) on {summary['dataset']}{version}: {selection_of(summary)}, in {passes} "
         f"at concurrency {config['concurrency']}.",
         not summary["finished"] and f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished.",
         summary["scored"]

@@ -53,6 +53,8 @@ def go_on(
     if "working_directory" not in folder.record:
         raise UsageError(f"{folder.path} is a shareable copy, which cannot go on. Resume the original.")
     config = _config(folder.record["config"], settings, config_file)
+    # The hub may have moved on.
+    config = dataclasses.replace(config, revision=folder.record["dataset"].get("commit", config.revision))
     home, passes = Path(folder.record["working_directory"]), passes or config.repeats
     with folder.locked(), contextlib.chdir(home if home.is_dir() else "."):
         past = past_of(folder, retry_errors=retry_errors)

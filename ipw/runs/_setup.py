@@ -61,7 +61,7 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
         _check_truths(questions, scorer)
     wanted = named_by(tools_for, vars(config))
     wanted.setdefault("tools", questions.dataset.tools if agent_name(config) == "react" else ())
-    tools = tools_for(**wanted)
+    tools = tools_for(answers_at=questions.dataset.answers_at, **wanted)
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
 

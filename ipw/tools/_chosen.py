@@ -1,7 +1,6 @@
 """The tools that a run's settings choose."""
 
 import pkgutil
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,9 +16,9 @@ _PAGE_NOTE_CHARS = 100
 
 def tools_for(
     tools: Sequence[object] = (),
+    answers_at: Sequence[str] = (),
     *,
     concurrency: int,
-    dataset: str,
     page_chars: int,
     max_tool_chars: int,
     web_cache: str | None,
@@ -30,7 +29,7 @@ def tools_for(
     offered = {
         "page_chars": min(page_chars, max(max_tool_chars - _PAGE_NOTE_CHARS, 1)),
         "workers": min(concurrency, _MAX_WORKERS),
-        "refuse": re.findall("^hf:([^/]+/[^/]+)", dataset),
+        "refuse": list(answers_at),
         "web_cache": web_cache,
         "searxng_url": searxng_url,
         "allow_private_addresses": allow_private_addresses,

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from urllib.parse import urljoin
 
-from ipw.datasets._formats import xlsx
+from ipw.datasets._formats.xlsx import sheets
 from ipw.tools._context import ToolError
 
 _MAX_UNPACKED_BYTES = 500_000_000
@@ -116,7 +116,7 @@ def _converted(data: bytes, suffix: str, charset: str | None) -> str:
 def _sheets(data: bytes) -> str:
     """Each sheet as CSV. markitdown goes through pandas, which rounds numbers and rewrites 007 and NA."""
     text = io.StringIO()
-    for title, rows in xlsx.sheets(io.BytesIO(data)):
+    for title, rows in sheets(io.BytesIO(data)):
         text.write(f"\n## Sheet: {title}\n")
         csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
@@ -128,5 +128,5 @@ if __name__ == "__main__":
     # Most of markitdown's start-up goes on these, for converters and a guesser of file types that ipw never calls.
     sys.modules.update(numpy=None, pandas=None, magika=ModuleType("magika"))  # type: ignore[call-overload]
     _load_markitdown()
-    importlib.import_module("ipw.datasets._formats.workbook")
+    importlib.import_module("openpyxl")
     serve(text_of)

@@ -35,9 +35,31 @@ def table(options, answers, **more):
     ],
 )
 def test_the_rows_show_how_an_answer_names_its_option(options, answers, letters):
-    with opened(table(options, answers)) as questions:
+    with opened(table(options, answers), choices_column="choices") as questions:
         assert "".join(question.expected for question in questions) == letters
         assert questions.dataset.scorer == "choice"
+
+
+@pytest.mark.parametrize(
+    ("options", "answers", "question"),
+    [
+        (CITIES, ["Bern", "A"], "Which?"),
+        (CITIES, ["Rome"], "Which?"),
+        (CITIES, [None], "Which?"),
+        (NUMBERS, ["2", "1"], "Which?"),
+        ([*CITIES * 4], ["Bern"], "Which?"),
+        (CITIES, ["b"], "Which? A) Oslo B) Lima C) Bern"),
+    ],
+)
+def test_a_table_whose_answers_need_no_options_is_read_without_them(options, answers, question, caplog):
+    with opened(table(options, answers, question=question)) as questions:
+        assert [(own.prompt.partition("\n")[0], own.expected) for own in questions] == [(question, a) for a in answers]
+        assert [own.text for own in questions] == [question] * len(answers) and questions.dataset.scorer == "auto"
+    assert ("--choices-column" in caplog.text) == (question == "Which?")
+
+
+def test_one_position_that_is_no_options_text_shows_that_all_are_positions():
+    assert [truth for _, truth in pairs(table(NUMBERS, [2, 1, 0]))] == ["C", "B", "A"]
 
 
 def test_arc_mixes_letters_and_numbers_as_labels():
@@ -55,7 +77,7 @@ def test_arc_mixes_letters_and_numbers_as_labels():
         (CITIES, [1, 2], {}, r"line 1.*may be B \(counted from 0\) or A \(counted from 1\)"),
         (CITIES, [0, 3], {}, "line 2.*in the way of the rows above"),
         (CITIES, ["A", "Rome"], {}, r"line 2.*names none of its options.\n.*--choices-column none"),
-        (list("abcdefghijk"), ["a"], {}, "11 options"),
+        (list("abcdefghijk"), ["1"], {}, "11 options"),
         ("Oslo or Lima", ["A"], {"choices_column": "choices"}, "not a list of options"),
         (CITIES, ["A"], {"choices_column": "endings"}, "no column 'endings'"),
     ],
@@ -85,7 +107,7 @@ def test_options_in_a_table_stay_text_and_rows_without_keep_their_order():
 
 
 def test_options_that_the_question_lists_are_not_listed_again():
-    (question,) = load(table(CITIES, ["B"], question="Which? A) Oslo B) Lima C) Bern"))
+    (question,) = load(table(CITIES, ["B"], question="Which? A) Oslo B) Lima C) Bern"), choices_column="choices")
     assert question.prompt == "Which? A) Oslo B) Lima C) Bern"
 
 

@@ -54,7 +54,7 @@ class Buffer:
         return self._held.index(b"\n", min(index, len(self._held)) - 1) + 1 if index > 0 and self._held else 0
 
 
-def serve(settings: SensorSettings, host: str, port: int, buffer_bytes: int) -> None:
+def serve_readings(settings: SensorSettings, host: str, port: int, buffer_bytes: int) -> None:
     """Serve until interrupted."""
     authorization = wire.authorization()
     if not authorization and not _is_loopback(host):
