@@ -6,12 +6,8 @@ import typing as _typing
 from ipw._offers import on_first_use as _on_first_use
 
 if _typing.TYPE_CHECKING:
-    from ipw.analysis._compare import Comparison, compare
-    from ipw.analysis._results import Results, load
-    from ipw.runs._meter import Meter
-    from ipw.runs._resume import resume
-    from ipw.runs._run import run
-    from ipw.runs._study.whole import Study, study
+    from ipw.analysis import Comparison, Results, compare, load
+    from ipw.runs import Meter, Study, resume, run, study
 else:
     __getattr__ = _on_first_use(__name__)
 

@@ -99,3 +99,10 @@ def test_every_link_of_the_manual_leads_somewhere():
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], link
     assert {page.name for page in pages[1:]} <= {link.removeprefix("docs/") for page, link in links if page == pages[0]}
+
+
+def test_the_tour_of_the_code_names_what_is_there():
+    page = (ROOT / "docs/architecture.md").read_text()
+    stops = re.findall(r"(?m)^\| \d+ \| `(\S+)`, `(?:\w+\.)?(\w+)`", page)
+    assert len(stops) > 10 and all(f"def {name}(" in (ROOT / "ipw" / file).read_text() for file, name in stops)
+    assert all((ROOT / "ipw" / file).exists() for file in re.findall(r"`((?!tests)\w+/[\w/]+\.py)`", page))

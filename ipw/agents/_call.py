@@ -19,7 +19,7 @@ from ipw.agents._episode import Episode
 from ipw.agents._failure import may_pass, model_error
 from ipw.agents._reply import ToolCall, joined_calls, split_thinking, tool_calls, usage_of
 from ipw.errors import ModelError, QueryTimeoutError
-from ipw.telemetry._clock import now
+from ipw.telemetry import now
 
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 300

@@ -20,9 +20,8 @@ from ipw.agents._react_solver import ReactSolver
 from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import UsageError
-from ipw.models._connect import Connection
-from ipw.models._own import connection_of
-from ipw.tools._tool import Tool
+from ipw.models import Connection, connection_of
+from ipw.tools import Tool
 
 Maker = Callable[[Connection, list[Tool]], Solver]
 

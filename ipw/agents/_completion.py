@@ -11,7 +11,7 @@ from agno.models.message import Message
 from agno.models.response import ModelResponse
 
 from ipw._agno_private import on_the_wire
-from ipw.models._server import asking_for_timings
+from ipw.models import asking_for_timings
 
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
 

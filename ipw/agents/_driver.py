@@ -29,10 +29,8 @@ from ipw.agents._guard import Guard
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._turns import Limits, Turns
 from ipw.errors import ModelError
-from ipw.models._own import address_of
-from ipw.tools._agno_tools import refuse_pauses
-from ipw.tools._async import wait_for
-from ipw.tools._context import CURRENT
+from ipw.models import address_of
+from ipw.tools import CURRENT, refuse_pauses, wait_for
 
 _SECOND_MODELS = ("reasoning_model", "parser_model", "output_model", "followup_model")
 # Parts of an agent that have a `model`, or take the agent's.

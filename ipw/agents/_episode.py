@@ -11,11 +11,8 @@ from ipw._records.calls import AgentFacts, Usage
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._verbose import print_step
 from ipw.errors import QueryTimeoutError
-from ipw.telemetry._clock import now
-from ipw.telemetry._spans import OpenSpan, total_tokens
-from ipw.telemetry.events import EventRecorder
-from ipw.tools._async import started
-from ipw.tools._context import CURRENT, QueryContext
+from ipw.telemetry import EventRecorder, OpenSpan, now, total_tokens
+from ipw.tools import CURRENT, QueryContext, started
 
 # How long cancelled work gets to unwind before it counts as unstoppable.
 _GRACE_SECONDS = 0.25

@@ -24,10 +24,8 @@ from ipw.agents._result import StopReason
 from ipw.agents._tool_call import ObservedCall
 from ipw.agents._turns import Turn, Turns, without_tools
 from ipw.errors import ModelError, ToolsNotSupportedError
-from ipw.models._server import denies_tools
-from ipw.tools._agno_tools import PAUSING_NAMES, OwnFunction, described
-from ipw.tools._async import in_a_thread
-from ipw.tools._tool import Tool, ToolError, as_text
+from ipw.models import denies_tools
+from ipw.tools import PAUSING_NAMES, OwnFunction, Tool, ToolError, as_text, described, in_a_thread
 
 _LAST_CALL = "\n\nYou may use no more tools. Give your final answer now."
 _REPEATS_IN_A_CYCLE = 3

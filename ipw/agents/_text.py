@@ -8,7 +8,7 @@ from typing import Any
 from agno.models.message import Message
 
 from ipw.agents._reply import ToolCall, new_call_id
-from ipw.tools._tool import Tool
+from ipw.tools import Tool
 
 STOP = "Observation:"
 

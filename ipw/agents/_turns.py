@@ -19,7 +19,7 @@ from ipw.agents._guard import Guard
 from ipw.agents._reply import ToolCall
 from ipw.agents._result import Step, StopReason
 from ipw.agents._tool_call import ObservedCall
-from ipw.tools._async import in_a_thread
+from ipw.tools import in_a_thread
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,13 +34,9 @@ from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._signature import Signature
 from ipw.agents._turns import Limits
 from ipw.errors import UsageError
-from ipw.models._connect import Connection, connect
-from ipw.telemetry.events import EventRecorder
-from ipw.tools._adapt import as_tools
-from ipw.tools._agno_tools import for_agno
-from ipw.tools._async import in_a_thread, started
-from ipw.tools._chosen import tools_for
-from ipw.tools._tool import Tool
+from ipw.models import Connection, connect
+from ipw.telemetry import EventRecorder
+from ipw.tools import Tool, as_tools, for_agno, in_a_thread, started, tools_for
 
 __all__ = ["AgentRunResult", "React"]
 

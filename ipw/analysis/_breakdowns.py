@@ -7,7 +7,7 @@ from ipw._records.summary import Breakdowns, Group, Part, PassSpread
 from ipw.analysis._intervals import critical, slow_error
 from ipw.analysis._metrics import accuracy, costs, percentile
 from ipw.analysis._rows import Rows, numbers
-from ipw.energy._arrays import robust_fit
+from ipw.energy import robust_fit
 
 # A longer list is cut to its largest, and the rest go together.
 _MOST_GROUPS = 40

@@ -11,9 +11,8 @@ from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, Recording
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
-from ipw.energy._curve import Curve
-from ipw.energy._device import Device, counted
-from ipw.store._folder import RunFolder
+from ipw.energy import Curve, Device, counted
+from ipw.store import RunFolder
 
 
 @dataclass(frozen=True, slots=True)

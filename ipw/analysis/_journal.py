@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 from ipw._records.lines import EndLine, IdleLine, RecordingLine, StartLine, StopLine
 from ipw.errors import UsageError
-from ipw.store._folder import RunFolder
-from ipw.telemetry._spans import Span, pair_events
-from ipw.telemetry.events import Event
+from ipw.store import RunFolder
+from ipw.telemetry import Event, Span, pair_events
 
 
 @dataclass(slots=True)

@@ -12,13 +12,8 @@ from ipw._records.sensors import DeviceFacts, SensorFacts
 from ipw._records.shared import SharedDevice, SharedSensors
 from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
-from ipw.energy._curve import Curve, curve_of, without
-from ipw.energy._device import Device, counted
-from ipw.energy._ledger import Account, Ledger, Rows, attribute
-from ipw.energy._work import Usage, Work
-from ipw.telemetry._readings import ReadingsFile
-from ipw.telemetry._remote.timeline import Timeline
-from ipw.telemetry._spans import Span
+from ipw.energy import Account, Curve, Device, Ledger, Rows, Usage, Work, attribute, counted, curve_of, without
+from ipw.telemetry import ReadingsFile, Span, Timeline
 
 _BY_SENSOR = {
     "estimate": Note(

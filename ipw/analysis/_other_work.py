@@ -10,10 +10,9 @@ from ipw._records.note import Note
 from ipw._records.summary import OtherTokens, OtherWork, Stretch
 from ipw.analysis._figures import figure, listed
 from ipw.analysis._metering import Metered
-from ipw.energy._arrays import running
-from ipw.energy._work import Work
+from ipw.energy import Work, running
 from ipw.errors import UsageError
-from ipw.store._folder import RunFolder
+from ipw.store import RunFolder
 
 # Other clients are reported from this part of the run's joules, and from this many tokens.
 _NOTABLE, _LEAST_TOKENS = 0.005, 20

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ipw.energy._ledger import Ledger
+from ipw.energy import Ledger
 
 _NEXT = {"stream": "its phases are from its stream", "fitted": "its phases are fitted"}
 

@@ -12,8 +12,8 @@ from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
 from ipw.analysis._summary import carbon, summarize
 from ipw.analysis._tables import latest_verdicts, tables
-from ipw.energy._curve import Curve
-from ipw.store._folder import RunFolder
+from ipw.energy import Curve
+from ipw.store import RunFolder
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from ipw._records.lines import EndLine, ScoreLine
 from ipw._records.rows import QueryRow, SpanRow
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Attempt
-from ipw.store._folder import RunFolder
+from ipw.store import RunFolder
 
 # pandas' type for each annotation of a row. Every other column is text.
 _DTYPES = {float: "float64", float | None: "float64", int: "int64", int | None: "Int64", bool | None: "boolean"}

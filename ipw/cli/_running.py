@@ -9,8 +9,8 @@ import typer
 
 from ipw.cli._commands.report import show
 from ipw.errors import IpwError
-from ipw.report._progress import ProgressDisplay
-from ipw.runs._run import Outcome
+from ipw.report import ProgressDisplay
+from ipw.runs import Outcome
 
 
 @contextlib.contextmanager

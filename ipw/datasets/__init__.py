@@ -1,6 +1,16 @@
 """Where questions come from. A `Dataset` of your own is made of the same two types as those here."""
 
-from ipw.datasets._dataset import Dataset, Question
+from typing import TYPE_CHECKING
+
+from ipw._offers import on_first_use
+
+if TYPE_CHECKING:
+    from ipw.datasets._dataset import Dataset, Question
+    from ipw.datasets._formats.xlsx import sheets
+    from ipw.datasets._questions import Questions
+else:
+    __getattr__ = on_first_use(__name__)
+
 
 __all__ = ["Dataset", "Question"]
 

@@ -1,1 +1,13 @@
 """From a model spec to an Agno model; the embedded engine."""
+
+from typing import TYPE_CHECKING
+
+from ipw._offers import on_first_use
+
+if TYPE_CHECKING:
+    from ipw.models._connect import CAPS, Connection, check_spec, connect, is_embedded, is_loopback
+    from ipw.models._own import address_of, connection_of
+    from ipw.models._prices import Prices
+    from ipw.models._server import asking_for_timings, denies_tools, describe, served_models, token_counters
+else:
+    __getattr__ = on_first_use(__name__)

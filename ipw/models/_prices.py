@@ -16,7 +16,7 @@ from agno.models.openai.like import OpenAILike
 from ipw._records.lines import Bill
 from ipw._records.run import PriceFacts
 from ipw.models._connect import Connection
-from ipw.telemetry._spans import Span
+from ipw.telemetry import Span
 
 _JOULES_IN_A_KWH = 3.6e6
 _ECOLOGITS_NAMES = {"openai": "openai", "anthropic": "anthropic", "cohere": "cohere"}

@@ -7,12 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ipw._records.summary import Metric, Summary
-from ipw.analysis._breakdowns import outcomes
-from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import figure, percent
-from ipw.analysis._power import power_of
-from ipw.analysis._results import Results
-from ipw.analysis._rows import numbers
+from ipw.analysis import Comparison, Results, figure, numbers, outcomes, percent, power_of
 from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of
 
 Shape = Literal["line", "whiskers", "dots", "markers", "bars", "bands", "slivers"]

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ipw._names import suggestion
-from ipw.analysis._compare import Comparison
-from ipw.analysis._likeness import machine_of
-from ipw.analysis._results import Results
+from ipw.analysis import Comparison, Results, machine_of
 from ipw.errors import UsageError
 from ipw.report._charts import comparison_charts, run_charts
 from ipw.report._facts import Table, figures_of, ranking_table, title_of, verdicts_of
@@ -16,8 +14,7 @@ from ipw.report._files import rebuild, write_text
 from ipw.report._markup import latex, markdown
 from ipw.report._methods import methods_of
 from ipw.report._perfetto import trace_of
-from ipw.store._folder import RunFolder
-from ipw.store._shareable import write_shareable
+from ipw.store import RunFolder, write_shareable
 
 # A name with no suffix is a folder.
 _NAMES = {

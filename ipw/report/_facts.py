@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from ipw._records.comparison import RankedRun
 from ipw._records.rows import Story
 from ipw._records.summary import Group, Metric, Summary, Totals
-from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval
-from ipw.analysis._likeness import worded
+from ipw.analysis import Comparison, counted, dollars, figure, listed, percent, with_interval, worded
 
 OUTCOME_NAMES = {
     "correct": "Correct",

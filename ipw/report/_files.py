@@ -3,12 +3,10 @@
 import os
 from pathlib import Path
 
-from ipw.analysis._compare import Comparison
-from ipw.analysis._results import Results, load, with_carbon
+from ipw.analysis import Comparison, Results, load, with_carbon
 from ipw.errors import UsageError
 from ipw.report._page import comparison_page, run_page
-from ipw.store._folder import RunFolder, replace_file
-from ipw.store._shareable import is_recorded
+from ipw.store import RunFolder, is_recorded, replace_file
 
 
 def rebuild(folder: RunFolder, grams_per_kwh: float | None = None) -> Results:

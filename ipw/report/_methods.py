@@ -1,7 +1,6 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis._figures import counted, listed
-from ipw.analysis._results import Results
+from ipw.analysis import Results, counted, listed
 from ipw.report._facts import phases_of, selection_of
 
 _HOW = {

@@ -13,12 +13,7 @@ import numpy as np
 
 from ipw._records.summary import Metric
 from ipw._text import inert
-from ipw.analysis._breakdowns import outcomes
-from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import dollars, figure, percent, with_interval
-from ipw.analysis._results import Results
-from ipw.analysis._rows import numbers
-from ipw.analysis._steps import Steps
+from ipw.analysis import Comparison, Results, Steps, dollars, figure, numbers, outcomes, percent, with_interval
 from ipw.report import _facts
 from ipw.report._charts import COLOURS, comparison_charts, run_charts
 from ipw.report._methods import methods_of

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ipw.analysis._power import Power, power_of
-from ipw.analysis._results import Results
-from ipw.analysis._summary import plain
+from ipw.analysis import Power, Results, plain, power_of
 from ipw.errors import UsageError
 
 _MOST_POWER_POINTS = 200_000

@@ -8,9 +8,7 @@ from rich.console import Console
 
 from ipw._records.rows import Story
 from ipw._text import inert
-from ipw.analysis._compare import Comparison
-from ipw.analysis._figures import figure
-from ipw.analysis._results import Results
+from ipw.analysis import Comparison, Results, figure
 from ipw.report._facts import (
     OUTCOME_NAMES,
     Table,

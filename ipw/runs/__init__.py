@@ -1,1 +1,18 @@
 """Set a run up, record it, and report it."""
+
+from typing import TYPE_CHECKING
+
+from ipw._offers import on_first_use
+
+if TYPE_CHECKING:
+    from ipw.runs._doctor import examine
+    from ipw.runs._meter import Meter
+    from ipw.runs._resume import go_on, resume
+    from ipw.runs._run import Outcome, run, start
+    from ipw.runs._scoring import score_again
+    from ipw.runs._study.plan import read_plan
+    from ipw.runs._study.whole import Study, carry_out, preview, study
+    from ipw.runs._verify.result import as_text
+    from ipw.runs._verify.whole import verify
+else:
+    __getattr__ = on_first_use(__name__)

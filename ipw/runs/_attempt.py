@@ -6,14 +6,12 @@ from pathlib import Path
 
 from ipw._records.lines import EndLine, Place, StartLine, TraceStep
 from ipw._settings import RunConfig
-from ipw.agents._episode import Episode, Solver
-from ipw.agents._result import AgentRunResult, Step
-from ipw.datasets._dataset import Question
+from ipw.agents import AgentRunResult, Episode, Solver, Step
+from ipw.datasets import Question
 from ipw.errors import IpwError, QueryTimeoutError
-from ipw.models._prices import Prices
-from ipw.telemetry._clock import now
-from ipw.telemetry._spans import pair_events, total_tokens
-from ipw.tools._attachment import attach, detach
+from ipw.models import Prices
+from ipw.telemetry import now, pair_events, total_tokens
+from ipw.tools import attach, detach
 
 
 class Attempt:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from agno.models.base import Model
 
-from ipw.models._server import token_counters
-from ipw.store._folder import RunFolder
-from ipw.telemetry._clock import now
+from ipw.models import token_counters
+from ipw.store import RunFolder
+from ipw.telemetry import now
 
 # Readings are a hundredth of the time so far apart, within these limits.
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 30.0

@@ -7,13 +7,10 @@ import numpy as np
 from ipw._records.meter import Diagnosis, ExaminedDevice
 from ipw._records.note import warned
 from ipw._settings.energy import EnergySettings
-from ipw.analysis._metering import source_of
-from ipw.analysis._summary import plain
-from ipw.energy._curve import AVERAGE_SECONDS
-from ipw.energy._device import counted
-from ipw.energy._ledger import RESOLVING_STEPS
+from ipw.analysis import plain, source_of
+from ipw.energy import AVERAGE_SECONDS, RESOLVING_STEPS, counted
 from ipw.runs._recorder import without_a_folder
-from ipw.telemetry._sampler import Sampler
+from ipw.telemetry import Sampler
 
 _SECONDS = 1.0
 

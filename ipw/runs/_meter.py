@@ -10,13 +10,10 @@ from ipw._records.meter import MeteredDevice, MeterSummary, Share
 from ipw._records.note import Note, warned
 from ipw._settings.energy import EnergySettings
 from ipw._settings.field import checked
-from ipw.analysis._metering import Metered, source_of, work_of
-from ipw.analysis._summary import plain
+from ipw.analysis import Metered, plain, source_of, work_of
 from ipw.errors import UsageError
 from ipw.runs._recorder import without_a_folder
-from ipw.telemetry._sampler import Sampler
-from ipw.telemetry._spans import OpenSpan, pair_events
-from ipw.telemetry.events import EventRecorder
+from ipw.telemetry import EventRecorder, OpenSpan, Sampler, pair_events
 
 
 class Meter:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from ipw.analysis._journal import read_journal
-from ipw.store._folder import RunFolder
+from ipw.analysis import read_journal
+from ipw.store import RunFolder
 
 
 @dataclass(slots=True)

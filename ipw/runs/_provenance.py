@@ -21,12 +21,11 @@ from ipw._parts import packages_of
 from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
-from ipw.agents._choose import agent_name
-from ipw.models._connect import Connection
-from ipw.models._server import describe
+from ipw.agents import agent_name
+from ipw.models import Connection, describe
 from ipw.runs._setup import Setup, scope_of
 from ipw.runs._verify.kept import kept
-from ipw.telemetry._sampler import Sampler
+from ipw.telemetry import Sampler
 
 # Starts the stored name of an object that cannot be imported again.
 OBJECT = "[object "

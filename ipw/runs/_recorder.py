@@ -11,9 +11,8 @@ import psutil
 
 import ipw
 from ipw._records.lines import JournalLine
-from ipw.analysis._metering import Sensed
-from ipw.telemetry._clock import ANCHOR_SECONDS, now
-from ipw.telemetry._sampler import Sampler
+from ipw.analysis import Sensed
+from ipw.telemetry import ANCHOR_SECONDS, Sampler, now
 
 
 class Recorder:

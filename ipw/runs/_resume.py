@@ -11,7 +11,7 @@ from ipw._secrets import HIDDEN
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
 from ipw._settings.file import every_agent_in
-from ipw.analysis._results import Results
+from ipw.analysis import Results
 from ipw.errors import UsageError
 from ipw.runs._past import past_of
 from ipw.runs._provenance import OBJECT, record_of, stored
@@ -19,7 +19,7 @@ from ipw.runs._run import Outcome, record_and_report, report
 from ipw.runs._runner import OnProgress
 from ipw.runs._scoring import open_scorer, score_folder
 from ipw.runs._setup import open_questions, set_up
-from ipw.store._folder import RunFolder
+from ipw.store import RunFolder
 
 # These do not change what is measured.
 _MAY_CHANGE = ("max_cost", "verbose", "output_dir")

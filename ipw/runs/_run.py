@@ -9,15 +9,15 @@ from typing import Any
 
 from ipw._settings import RunConfig
 from ipw._settings.file import resolve_config
-from ipw.analysis._results import Results
+from ipw.analysis import Results
 from ipw.errors import IpwError
-from ipw.report._files import rebuild
+from ipw.report import rebuild
 from ipw.runs._past import Past
 from ipw.runs._provenance import record_of
 from ipw.runs._runner import OnProgress, Runner, StoppedError
 from ipw.runs._scoring import score_folder
 from ipw.runs._setup import Setup, set_up
-from ipw.store._folder import RunFolder, check_writable
+from ipw.store import RunFolder, check_writable
 
 
 @dataclass(frozen=True, slots=True)

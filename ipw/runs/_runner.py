@@ -8,17 +8,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from ipw._records.lines import JournalLine
-from ipw.datasets._dataset import Question
+from ipw.datasets import Question
 from ipw.errors import IpwError
-from ipw.report._progress import Progress
+from ipw.report import Progress
 from ipw.runs._attempt import Attempt
 from ipw.runs._counters import logging_counters
 from ipw.runs._past import Past
 from ipw.runs._recorder import Recorder
 from ipw.runs._scoring import verdict_line
 from ipw.runs._setup import Setup, scope_of
-from ipw.store._folder import RunFolder
-from ipw.telemetry._clock import now
+from ipw.store import RunFolder
+from ipw.telemetry import now
 
 _MOST_UNREACHABLE = 5
 _TICK_SECONDS = 1.0

@@ -11,8 +11,8 @@ from ipw._settings import RunConfig
 from ipw._settings.dataset import DatasetSettings
 from ipw._settings.field import checked
 from ipw.errors import UsageError
-from ipw.scoring._scorer import Scorer, find_scorer
-from ipw.store._folder import RunFolder
+from ipw.scoring import Scorer, find_scorer
+from ipw.store import RunFolder
 
 _log = logging.getLogger("ipw")
 
@@ -21,14 +21,14 @@ class _Judge:
     """Connects at its first call, so that no judge is loaded while a run is being metered."""
 
     def __init__(self, spec: str, base_url: str | None) -> None:
-        from ipw.models._connect import check_spec
+        from ipw.models import check_spec
 
         check_spec(spec, base_url)
         self._spec, self._base_url = spec, base_url
         self._agent: Any = None
 
     def __call__(self, prompt: str) -> str:
-        from ipw.agents.react import React
+        from ipw.agents import React
 
         self._agent = self._agent or React(self._spec, instructions="You grade answers.", base_url=self._base_url)
         return self._agent.run(prompt).reply

@@ -10,18 +10,14 @@ from ipw._parts import named_by, resolve
 from ipw._records.calls import AgentFacts
 from ipw._records.run import Scope
 from ipw._settings import RunConfig
-from ipw.agents._choose import Maker, agent_name, maker_for, own_connection
-from ipw.agents._episode import Solver
-from ipw.datasets._questions import Questions
+from ipw.agents import Maker, Solver, agent_name, maker_for, own_connection
+from ipw.datasets import Questions
 from ipw.errors import IpwError, ModelError, UsageError
-from ipw.models._connect import Connection, check_spec, connect, is_embedded
-from ipw.models._prices import Prices
-from ipw.models._server import served_models
+from ipw.models import Connection, Prices, check_spec, connect, is_embedded, served_models
 from ipw.runs._scoring import open_scorer
-from ipw.scoring._scorer import Scorer
-from ipw.telemetry._sampler import Sampler
-from ipw.tools._chosen import tools_for
-from ipw.tools._tool import Tool
+from ipw.scoring import Scorer
+from ipw.telemetry import Sampler
+from ipw.tools import Tool, tools_for
 
 _CHECKED_TRUTHS = 200
 

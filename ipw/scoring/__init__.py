@@ -1,6 +1,15 @@
 """Answer extraction and scorers. None keeps state, and a judge is passed in as a callable."""
 
-from ipw.scoring._case import Case, Verdict
+from typing import TYPE_CHECKING
+
+from ipw._offers import on_first_use
+
+if TYPE_CHECKING:
+    from ipw.scoring._case import Case, Verdict
+    from ipw.scoring._scorer import Scorer, find_scorer
+else:
+    __getattr__ = on_first_use(__name__)
+
 
 __all__ = ["Case", "Verdict"]
 

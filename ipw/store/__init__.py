@@ -1,1 +1,12 @@
 """The run folder: the only code that knows file names and format versions."""
+
+from typing import TYPE_CHECKING
+
+from ipw._offers import on_first_use
+
+if TYPE_CHECKING:
+    from ipw.store._folder import RunFolder, check_writable, locked, replace_file, write_table
+    from ipw.store._shareable import is_recorded, write_shareable
+    from ipw.store._study import cell_path, files_of, page_path, place_cell
+else:
+    __getattr__ = on_first_use(__name__)

@@ -10,7 +10,7 @@ from typing import TypedDict, get_args
 from ipw import _parts
 from ipw._records.sensors import Kind
 from ipw._text import inert
-from ipw.energy._device import Device
+from ipw.energy import Device
 from ipw.errors import UsageError
 from ipw.telemetry._reader import Reader, cause_of, shown
 from ipw.telemetry.sensors import _BUILT_IN

@@ -13,7 +13,7 @@ from functools import partial
 
 from ipw._records.note import Note
 from ipw._records.sensors import Probe
-from ipw.energy._device import MOST_MISMATCH
+from ipw.energy import MOST_MISMATCH
 from ipw.telemetry._reader import HANGS, Reader, shown
 
 # Between reads: in the probe, at most for a counter that ticks, and for anything else.

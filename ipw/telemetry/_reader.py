@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from ipw._secrets import HIDDEN, environment_keys, masked, scrub
 from ipw._text import inert
-from ipw.energy._device import Device
+from ipw.energy import Device
 
 MOST_READ_SECONDS = 3.0
 HANGS = f"a read took over {MOST_READ_SECONDS:g} s"

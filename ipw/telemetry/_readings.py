@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ipw.energy._curve import Readings
-from ipw.energy._device import Device, Gap
+from ipw.energy import Device, Gap, Readings
 from ipw.telemetry._gaps import mark_of, read_reasons
 from ipw.telemetry._poller import HEADER
 from ipw.telemetry._remote.timeline import Timeline, timeline_of

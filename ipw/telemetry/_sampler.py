@@ -13,7 +13,7 @@ from ipw._child import Child
 from ipw._keeper import Keeper
 from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
-from ipw.energy._device import Device, counted
+from ipw.energy import Device, counted
 from ipw.errors import IpwError
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
 from ipw.telemetry._poller import HEADER

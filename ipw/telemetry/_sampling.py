@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ipw._child import Parent
 from ipw._records.note import Note
 from ipw._records.sensors import SensorFacts
-from ipw.energy._device import Device
+from ipw.energy import Device
 from ipw.errors import UsageError
 from ipw.telemetry._finding import Offered, check_apart, find_readers
 from ipw.telemetry._gaps import append_reason

@@ -12,7 +12,9 @@ import httpx
 from ipw._parts import built_in
 from ipw.tools._context import ToolError
 
-_PUBLISHED = [part.lower() for target in built_in("dataset").values() for part in pkgutil.resolve_name(target).answers_at]
+_PUBLISHED = [
+    part.lower() for target in built_in("dataset").values() for part in pkgutil.resolve_name(target).answers_at
+]
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ipw.telemetry._clock import now
-from ipw.telemetry._spans import Cancels
+from ipw.telemetry import Cancels, now
 
 
 class ToolError(Exception):

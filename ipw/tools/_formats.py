@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from urllib.parse import urljoin
 
-from ipw.datasets._formats.xlsx import sheets
+from ipw.datasets import sheets
 from ipw.tools._context import ToolError
 
 _MAX_UNPACKED_BYTES = 500_000_000

@@ -1,9 +1,7 @@
 from pathlib import Path
 
-from ipw.scoring._scorer import find_scorer
 from tests.support.docs import blocks
 from tests.support.questions import pairs
-from tests.support.server import say
 
 
 def example(language, holding):
@@ -18,5 +16,3 @@ def test_the_example_file_loads():
 def test_the_example_with_options_loads():
     Path("q.jsonl").write_text(example("json", "choices"))
     assert pairs("q.jsonl") == [("Which is in Peru?\n\nA. Oslo\nB. Lima\nC. Bern", "B")]
-
-

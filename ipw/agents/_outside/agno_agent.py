@@ -15,8 +15,8 @@ from ipw.agents._react_solver import WARM_UP, warm_up
 from ipw.agents._result import AgentRunResult
 from ipw.agents._turns import Limits
 from ipw.errors import ModelError, UsageError
-from ipw.models._own import address_of
-from ipw.tools._agno_tools import refuse_pauses
+from ipw.models import address_of
+from ipw.tools import refuse_pauses
 
 
 def check(agent: Agent) -> None:

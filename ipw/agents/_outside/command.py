@@ -8,7 +8,7 @@ from ipw.agents._outside.programs import Programs
 from ipw.agents._outside.visit import Visit
 from ipw.agents._react_solver import warm_up
 from ipw.agents._result import AgentRunResult
-from ipw.models._connect import Connection
+from ipw.models import Connection
 
 _SHOWN_ERROR_CHARACTERS = 2000
 

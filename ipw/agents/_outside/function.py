@@ -17,8 +17,8 @@ from ipw.agents._outside.visit import Visit
 from ipw.agents._react_solver import warm_up
 from ipw.agents._result import AgentRunResult
 from ipw.errors import UsageError
-from ipw.models._connect import Connection, connect, is_embedded
-from ipw.tools._async import finished
+from ipw.models import Connection, connect, is_embedded
+from ipw.tools import finished
 
 _MODEL_KEYWORDS = {"base_url", "api_key"}
 _KEYWORDS = {*_MODEL_KEYWORDS, "attachment"}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ipw._keeper import Keeper, Program
 from ipw.errors import IpwError
-from ipw.tools._context import QueryContext
+from ipw.tools import QueryContext
 
 _MOST_OUTPUT_BYTES = 10_000_000
 _KEPT_ERROR_BYTES = 8000

@@ -22,7 +22,7 @@ from ipw.agents._outside.relay import Relay, refusal
 from ipw.agents._outside.visit import Visit
 from ipw.agents._outside.wire import Reading, for_the_run, json_object
 from ipw.errors import UsageError
-from ipw.models._connect import Connection, is_loopback
+from ipw.models import Connection, is_loopback
 
 _MOST_REQUEST_BYTES = 100_000_000
 _CONNECT_SECONDS = 30

@@ -12,8 +12,7 @@ from ipw._secrets import scrub
 from ipw.agents._outside.visit import Visit
 from ipw.agents._outside.wire import Reading
 from ipw.errors import QueryTimeoutError
-from ipw.telemetry._clock import now
-from ipw.telemetry._spans import OpenSpan
+from ipw.telemetry import OpenSpan, now
 
 _USAGE_WAIT_SECONDS = 1.0
 _PASSED_HEADERS = ("content-type", "retry-after", "x-ratelimit-", "x-request-id", "x-should-retry")

@@ -8,7 +8,7 @@ from ipw.agents._outside.wire import Reading, tool_results
 from ipw.agents._reply import split_thinking
 from ipw.agents._result import AgentRunResult, Step
 from ipw.errors import IpwError, ModelError
-from ipw.telemetry._spans import OpenSpan
+from ipw.telemetry import OpenSpan
 
 _KEPT_OBSERVATION_CHARACTERS = 20_000
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from ipw._records.calls import Usage
 from ipw.agents._reply import ToolCall, joined_calls, tool_calls, usage_of
-from ipw.models._connect import CAPS, Connection
-from ipw.models._server import asking_for_timings
+from ipw.models import CAPS, Connection, asking_for_timings
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)

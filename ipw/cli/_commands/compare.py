@@ -9,7 +9,7 @@ import typer
 from ipw._text import inert
 from ipw.cli._options import Json
 from ipw.errors import UsageError
-from ipw.store._study import cell_path
+from ipw.store import cell_path
 
 By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
 Basis = Annotated[
@@ -46,9 +46,8 @@ def command(
     if len(folders := folders_among(runs)) < 2:
         raise UsageError("A comparison needs the folders of two runs or more. For one run, use ipw report.")
 
-    from ipw.analysis._compare import compare
-    from ipw.report._files import write_comparison
-    from ipw.report._terminal import print_comparison
+    from ipw.analysis import compare
+    from ipw.report import print_comparison, write_comparison
 
     comparison = compare(folders, labels=labels or None, by=by, basis=basis, drift_floor=drift_floor)
     page = output or comparison.runs[0].path.resolve().parent / "comparison.html"

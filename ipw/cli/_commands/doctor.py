@@ -18,7 +18,7 @@ _HOW = {
 @with_flags(DeviceSettings)
 def command(as_json: Json = False, **settings: Any) -> None:
     """Show what can be measured on this machine and how finely, and the remedy for what cannot."""
-    from ipw.runs._doctor import examine
+    from ipw.runs import examine
 
     found = examine(checked(EnergySettings, settings, as_flags=True))
     if as_json:

@@ -40,9 +40,8 @@ def command(
       ipw export results/RUN --format share --output public/run
       ipw export results/A results/B --format latex --output table.tex
     """
-    from ipw.analysis._compare import compare
-    from ipw.analysis._results import load, with_carbon
-    from ipw.report._export import export
+    from ipw.analysis import compare, load, with_carbon
+    from ipw.report import export
 
     loaded = [with_carbon(load(run), carbon_intensity) for run in folders_among(runs) or runs]
     if len(loaded) == 1 and (by != "joules" or basis or labels or drift_floor is not None):

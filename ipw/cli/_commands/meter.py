@@ -20,7 +20,7 @@ _Buffer = Annotated[int, typer.Option(min=1, max=1 << 22, metavar="N", help="Rea
 @with_flags(SensorSettings)
 def serve(host: _Host = "127.0.0.1", port: _Port = METER_PORT, buffer_kb: _Buffer = 32_000, **settings: Any) -> None:
     """Serve this machine's readings to ipw run --meter URL. Run it where the model runs."""
-    from ipw.telemetry._remote.server import serve_readings
+    from ipw.telemetry import serve_readings
 
     with contextlib.suppress(KeyboardInterrupt):
         serve_readings(checked(EnergySettings, settings, as_flags=True), host, port, buffer_kb * 1000)

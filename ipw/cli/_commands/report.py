@@ -9,7 +9,7 @@ from ipw.cli._commands.export import CarbonIntensity
 from ipw.cli._options import Json
 
 if TYPE_CHECKING:
-    from ipw.analysis._results import Results
+    from ipw.analysis import Results
 
 
 def command(
@@ -24,13 +24,13 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Rebuild a run's tables, summary and page from what it recorded."""
-    from ipw.analysis._results import load
-    from ipw.report._files import rebuild
-    from ipw.store._folder import RunFolder
+    from ipw.analysis import load
+    from ipw.report import rebuild
+    from ipw.store import RunFolder
 
     folder = RunFolder(run)
     if scorer or judge_model:
-        from ipw.runs._scoring import score_again
+        from ipw.runs import score_again
 
         score_again(folder, scorer, judge_model, judge_base_url)
     if query is None:
@@ -42,7 +42,7 @@ def command(
 
 def show(results: "Results", as_json: bool, *, breakdowns: bool = False) -> None:
     """Print a run's summary, for a person or for a program."""
-    from ipw.report._terminal import print_summary
+    from ipw.report import print_summary
 
     if as_json:
         print(json.dumps(results.summary | {"path": str(results.path)}, indent=2))
@@ -51,8 +51,8 @@ def show(results: "Results", as_json: bool, *, breakdowns: bool = False) -> None
 
 
 def _show_query(results: "Results", query_id: str, as_json: bool) -> None:
-    from ipw.analysis._steps import stories_of
-    from ipw.report._terminal import print_query
+    from ipw.analysis import stories_of
+    from ipw.report import print_query
 
     stories = stories_of(results, query_id)
     if as_json:

@@ -17,12 +17,12 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Go on with a run that was stopped. Finished queries are kept."""
-    from ipw.store._folder import RunFolder
+    from ipw.store import RunFolder
 
     folder = RunFolder(run)
 
     from ipw.cli._running import conclude, progress
-    from ipw.runs._resume import go_on
+    from ipw.runs import go_on
 
     with progress() as display:
         outcome = go_on(folder, {"max_cost": max_cost}, display, config_file=config, retry_errors=retry_errors)

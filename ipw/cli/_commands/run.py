@@ -26,7 +26,7 @@ def command(
     resolved = resolve_config(config, settings, as_flags=True)
 
     from ipw.cli._running import conclude, progress
-    from ipw.runs._run import start
+    from ipw.runs import start
 
     with progress() as display:
         outcome = start(resolved, display)

@@ -25,9 +25,8 @@ def command(
       ipw study configs/study.yaml
     """
     from ipw.cli._running import progress
-    from ipw.report._terminal import print_comparison
-    from ipw.runs._study.plan import read_plan
-    from ipw.runs._study.whole import carry_out, preview
+    from ipw.report import print_comparison
+    from ipw.runs import carry_out, preview, read_plan
 
     plan = read_plan(file, output_dir)
     if dry_run:

@@ -34,8 +34,7 @@ def command(concurrency: _Concurrency = 4, seconds: _Seconds = 120, as_json: Jso
     given = {"concurrency": concurrency, "idle_seconds": settings["idle_seconds"] or _REST * seconds}
     config = checked(RunConfig, settings | given, as_flags=True)
 
-    from ipw.runs._verify.result import as_text
-    from ipw.runs._verify.whole import verify
+    from ipw.runs import as_text, verify
 
     result = verify(config, seconds)
     print(json.dumps(result, indent=2) if as_json else as_text(result))

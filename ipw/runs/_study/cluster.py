@@ -16,7 +16,7 @@ from ipw._extras import how_to_install
 from ipw.errors import IpwError, UsageError
 from ipw.runs._study.local import advance, is_done
 from ipw.runs._study.plan import Cell, Plan, check_cells
-from ipw.store._study import cell_path, files_of, place_cell
+from ipw.store import cell_path, files_of, place_cell
 
 _log = logging.getLogger("ipw")
 

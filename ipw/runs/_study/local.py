@@ -11,8 +11,7 @@ from ipw.runs._resume import go_on
 from ipw.runs._run import start
 from ipw.runs._runner import OnProgress
 from ipw.runs._study.plan import Cell, Plan
-from ipw.store._folder import RunFolder
-from ipw.store._study import cell_path
+from ipw.store import RunFolder, cell_path
 
 _log = logging.getLogger("ipw")
 

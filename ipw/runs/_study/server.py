@@ -16,7 +16,7 @@ from ipw._keeper import Keeper
 from ipw._names import suggestion
 from ipw._settings.file import place_of
 from ipw.errors import IpwError, UsageError
-from ipw.models._connect import is_loopback
+from ipw.models import is_loopback
 
 _KEYS = ("command", "wait_for", "timeout")
 _STOP_SECONDS = 30

@@ -7,16 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from ipw.analysis._compare import Comparison, compare
-from ipw.analysis._results import Results, load
+from ipw.analysis import Comparison, Results, compare, load
 from ipw.errors import IpwError
-from ipw.report._files import write_comparison
+from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
 from ipw.runs._study import cluster
 from ipw.runs._study.local import is_done, run_here
 from ipw.runs._study.plan import Cell, Plan, check_cells, read_plan
-from ipw.store._folder import check_writable, locked, write_table
-from ipw.store._study import cell_path, page_path
+from ipw.store import cell_path, check_writable, locked, page_path, write_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ipw.analysis._metering import work_of
-from ipw.energy._curve import Curve
-from ipw.energy._device import Device, model_devices
-from ipw.energy._ledger import attribute
+from ipw.analysis import work_of
+from ipw.energy import Curve, Device, attribute, model_devices
 from ipw.runs._verify.calls import Call, Kind
 from ipw.runs._verify.trial import Trial
-from ipw.telemetry._spans import Span
+from ipw.telemetry import Span
 
 # The parts of a rest, in order: a late sensor tells of the last block; the device idles; a tick may hold the next.
 _TAIL, _IDLE, _LEAD = 0.4, 0.4, 0.2

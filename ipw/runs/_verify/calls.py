@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ipw._records.calls import Usage
-from ipw.agents._reply import usage_of
-from ipw.telemetry._clock import now
+from ipw.agents import usage_of
+from ipw.telemetry import now
 
 Kind = Literal["prompt", "answer"]
 # Sends a prompt with a cap on the reply's tokens, and gives the body of the reply.

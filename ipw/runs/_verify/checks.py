@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipw._records.verification import Check
-from ipw.analysis._figures import figure
-from ipw.energy._curve import Curve, Readings, between
-from ipw.energy._device import MOST_MISMATCH, Device
+from ipw.analysis import figure
+from ipw.energy import MOST_MISMATCH, Curve, Device, Readings, between
 from ipw.runs._verify.blocks import Blocks
 from ipw.runs._verify.calls import Call, Kind
 from ipw.runs._verify.trial import Trial

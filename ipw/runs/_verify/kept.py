@@ -7,7 +7,7 @@ from pathlib import Path
 from ipw._cache import cache_folder
 from ipw._records.run import MachineFacts
 from ipw._records.verification import Check, Verification
-from ipw.store._folder import replace_file
+from ipw.store import replace_file
 
 
 def keep(record: MachineFacts, result: Verification) -> None:

@@ -7,14 +7,12 @@ from pathlib import Path
 from ipw._records.note import warned
 from ipw._records.verification import Check, VerifyResult
 from ipw._text import inert
-from ipw.analysis._figures import listed, percent
-from ipw.analysis._metering import Sensed
-from ipw.energy._curve import Curve, Readings
-from ipw.energy._device import Device
+from ipw.analysis import Sensed, listed, percent
+from ipw.energy import Curve, Device, Readings
 from ipw.runs._verify.blocks import Blocks
 from ipw.runs._verify.checks import LIMITS, mixed, not_made, sensor, steady
 from ipw.runs._verify.trial import Trial
-from ipw.telemetry._readings import ReadingsFile
+from ipw.telemetry import ReadingsFile
 
 # A server is taken to batch if it serves more than this many long answers at once, on average.
 _LEAST_BATCH = 1.15

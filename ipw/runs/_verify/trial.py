@@ -15,10 +15,7 @@ from ipw._settings.energy import EnergySettings
 from ipw.errors import IpwError
 from ipw.runs._recorder import Recorder
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
-from ipw.telemetry._clock import now
-from ipw.telemetry._finding import find_readers
-from ipw.telemetry._sampler import Sampler
-from ipw.telemetry._sampling import offered_by
+from ipw.telemetry import Sampler, find_readers, now, offered_by
 
 # In order: each block's kinds of call, and whether several go at a time. A mix lasts twice as long as the others.
 BLOCKS: dict[str, tuple[tuple[Kind, ...], bool]] = {

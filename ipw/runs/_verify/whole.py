@@ -11,12 +11,9 @@ from ipw._records.note import Note
 from ipw._records.run import ServerFacts
 from ipw._records.verification import VerifyResult
 from ipw._settings import RunConfig
-from ipw.agents._call import without_retries
-from ipw.agents._completion import Request, complete
-from ipw.agents._failure import model_error
-from ipw.agents._react_solver import WARM_UP
+from ipw.agents import WARM_UP, Request, complete, model_error, without_retries
 from ipw.errors import ModelError, UsageError
-from ipw.models._connect import Connection
+from ipw.models import Connection
 from ipw.runs._provenance import machine_facts
 from ipw.runs._setup import connected, open_sampler, raise_if_fatal, scope_of
 from ipw.runs._verify.calls import Ask, Server

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipw.energy._skew import skew_at
+from ipw.energy import skew_at
 from ipw.telemetry._remote import marks
 
 Columns = dict[str, np.ndarray]

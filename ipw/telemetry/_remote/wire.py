@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ipw._records.note import Note
-from ipw.energy._device import Device
+from ipw.energy import Device
 from ipw.errors import UsageError
 
 PROTOCOL = 1
