@@ -1,5 +1,6 @@
 """What `React` adds to Agno's loop: the text protocol, an end to cycles, and results worded for the model."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Iterator
@@ -76,6 +77,18 @@ class ReactTurns(Turns):
         """Also those that Agno has added, for a keyword such as `knowledge_retriever`."""
         functions = (tool for tool in self.tools if isinstance(tool, Function))
         return {f.name: self.known.get(f.name) or described(f, f) for f in functions}
+
+    def observed_model(self) -> Model:
+        """The calls of a turn run one after another, as they do in an agent with nothing async."""
+        model: Any = super().observed_model()
+        in_turn = asyncio.Lock()
+
+        async def one_at_a_time(call: FunctionCall) -> object:
+            async with in_turn:
+                return await self.model.arun_function_call(call)
+
+        model.arun_function_call = one_at_a_time
+        return model
 
     def _reason_to_stop(self) -> StopReason | None:
         recent = self._rounds[-self.cycle_window :] if self.cycle_window else []

@@ -27,9 +27,9 @@ from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import ModelError, QueryTimeoutError, UsageError
 from ipw.telemetry.events import EventRecorder
-from tests.support.agno_cases import CASES, looking
+from tests.support.agno_cases import CASES, Case, looking
 from tests.support.files import ROOT
-from tests.support.server import call, fail, observations, question_of, say
+from tests.support.server import call, calls, fail, observations, question_of, say
 
 QUESTION = "What is 6 * 7?"
 QUICK = {"idle_seconds": 0, "sensors": "estimate"}
@@ -94,6 +94,20 @@ def test_a_function_that_was_written_for_agno_is_described_as_agno_does_it(serve
         server.script = [say("done")]
         way(model(), case, None)
     assert server.requests[0]["tools"] == server.requests[1]["tools"]
+
+
+@pytest.mark.parametrize(("way", "order"), [(plain, "ab/a/b"), (own_agent, "ab/a/b"), (react, "a/ab/b")])
+def test_only_react_runs_the_async_calls_of_a_turn_one_after_another(server, model, way, order):
+    @tool
+    async def look(text: str) -> str:
+        log.append(text)
+        await asyncio.sleep(0.01)
+        log.append(f"/{text}")
+        return text
+
+    server.script, log = [calls(("look", {"text": "a"}), ("look", {"text": "b"})), say("done")], []
+    way(model(), Case([look], on_a_loop=True), EventRecorder())
+    assert "".join(log) == order and observations(server.requests[1]) == ["a", "b"]
 
 
 PAUSING = {

@@ -118,7 +118,7 @@ def test_a_class_is_known_by_its_name(serve):
 @pytest.mark.parametrize(("names", "letter"), [("12", "B"), (["first", "second"], "B"), (["no", "yes"], "A")])
 def test_a_class_picks_an_option_by_its_place_or_its_text(serve, names, letter):
     serve({"q.parquet": with_classes([{"question": "?", "choices": ["yes", "no"], "label": 1}], label=list(names))})
-    assert load("hf:a/b/q.parquet")[0].expected == letter
+    assert load("hf:a/b/q.parquet", choices_column="choices")[0].expected == letter
 
 
 def test_a_local_folder_of_the_same_name_is_not_read(serve):

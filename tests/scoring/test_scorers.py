@@ -136,7 +136,7 @@ def test_what_a_users_function_returns(result, correct, score):
     assert (found.correct, found.score) == (correct, score)
 
 
-@pytest.mark.parametrize("given", ["math:pi", lambda answer: True])
+@pytest.mark.parametrize("given", ["math:pi", lambda: True, lambda question, answer, expected: True])
 def test_what_cannot_score_is_refused_at_once(given):
     with pytest.raises(UsageError, match=r"function\(answer, expected\)"):
         find_scorer(given)

@@ -244,20 +244,6 @@ def generators_that_fail_half_way(log, model):
 
 
 @case
-def async_tools_side_by_side(log, model):
-    here = asyncio.Event()
-
-    @tool
-    async def look(text: str) -> str:
-        """Look."""
-        await asyncio.wait_for(here.wait(), 20) if text == "a" else here.set()
-        return f"<{text}>"
-
-    script = [calls(("look", {"text": "a"}), ("look", {"text": "b"})), say("done")]
-    return Case([look], script=script, on_a_loop=True)
-
-
-@case
 def a_toolkits_instructions_and_filter(log, model):
     def hidden() -> str:
         return ""

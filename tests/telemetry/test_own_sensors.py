@@ -48,7 +48,7 @@ def test_a_package_on_the_parents_path_is_read_only_when_named(main, monkeypatch
     assert [(device["id"], device["sensor"]) for device in devices] == [("npu0", "npu"), ("cpu", "estimate")]
     assert devices[0]["watts"] == pytest.approx(7)
     assert [device["id"] for device in opened("auto")["devices"]] == ["cpu"]
-    with pytest.raises(UsageError, match=r"'broken' of the package npu-kit 1\.0 failed: ZeroDivisionError"):
+    with pytest.raises(UsageError, match=r"'broken' of the package npu-kit failed: ZeroDivisionError"):
         opened("broken")
 
 

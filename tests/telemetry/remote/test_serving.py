@@ -106,7 +106,7 @@ def test_what_an_older_client_or_meter_does_not_know_is_sent_apart(meter, sensor
         del about["machines"], about["warning_records"]
         monkeypatch.setattr(link, "about", lambda: pydantic.TypeAdapter(About).validate_python(about))
         [older] = Follower(link, "meter1", set()).notes
-        assert (older.code, str(older)) == ("meter_warning", str(note))
+        assert (older.code, str(older)) == ("sensor_warning", str(note))
 
 
 def test_the_buffer_keeps_the_latest_whole_rows_and_hands_them_out_in_parts():
