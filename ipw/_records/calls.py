@@ -1,6 +1,6 @@
 """What is recorded of an agent, and of its calls."""
 
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 
 class Usage(TypedDict, total=False):
@@ -29,7 +29,7 @@ class ToolFacts(TypedDict):
     """One tool of the agent. `settings` are its params, which the user may have named."""
 
     name: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
 
 class AgentFacts(TypedDict, total=False):

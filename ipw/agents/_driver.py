@@ -7,10 +7,9 @@ import functools
 import importlib
 import inspect
 import json
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any
+from typing import Any, Unpack
 
 import pydantic
 from agno.agent import Agent
@@ -30,11 +29,11 @@ from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._turns import Limits, Turns
 from ipw.errors import ModelError
 from ipw.models import address_of
-from ipw.tools import CURRENT, refuse_pauses, wait_for
+from ipw.tools import Media, refuse_pauses, wait_for
 
 _SECOND_MODELS = ("reasoning_model", "parser_model", "output_model", "followup_model")
 # Parts of an agent that have a `model`, or take the agent's.
-HOLDERS = (
+_HOLDERS = (
     *("memory_manager", "session_summary_manager", "compression_manager"),
     *("compaction", "followups", "learning", "reasoning_agent"),
 )
@@ -43,9 +42,6 @@ _FALLBACKS = ("on_error", "on_rate_limit", "on_context_overflow")
 # Agno would import these during the first tool call, and that query would pay.
 for _module in ("agno.team", "agno.offload.store", "agno.run.authorization"):
     importlib.import_module(_module)
-
-# Agno logs to stdout the errors that we raise or record.
-logging.getLogger("agno").addFilter(lambda record: record.levelno < logging.INFO or not CURRENT.get(None))
 
 
 class Driver:
@@ -63,14 +59,13 @@ class Driver:
         *,
         on_a_loop: bool,
         turns: Callable[..., Turns] = Turns,
-        **media: Any,
+        **media: Unpack[Media],
     ) -> AgentRunResult:
         """`agent` is this query's own, and is changed. `turns` observes the loop that answers. Errors are raised."""
-        run = _Run(self, episode, turns)
-        run.observe(agent)
+        run = _Run(self, agent, episode, turns)
         output = None
         try:
-            with contextlib.suppress(RunCancelledException):
+            with run.guard.listening(), contextlib.suppress(RunCancelledException):
                 if on_a_loop:
                     output = wait_for(agent.arun(given, stream=False, **media))
                 else:
@@ -78,6 +73,9 @@ class Driver:
         except CancelledError:
             run.guard.wait()
             episode.raise_if_stopped()
+            raise
+        except KeyboardInterrupt:
+            episode.stop()
             raise
         return run.result(output)
 
@@ -89,15 +87,19 @@ class Driver:
 
 
 class _Run:
-    def __init__(self, driver: Driver, episode: Episode, turns: Callable[..., Turns]) -> None:
-        self.guard = Guard()
-        self._driver, self._episode, self._turns = driver, episode, turns
-        self._answering: Turns | None = None
+    """One query's agent, with a stand-in for each of its models."""
 
-    def observe(self, agent: Agent) -> None:
-        agent.model = self._stand_in("model", self._driver.model)
-        for place, model, put in second_models(agent):
-            put(self._stand_in(place, model))
+    def __init__(self, driver: Driver, agent: Agent, episode: Episode, turns: Callable[..., Turns]) -> None:
+        self.guard = Guard()
+        self._driver, self._agent, self._episode, self._turns = driver, agent, episode, turns
+        # The last loop of the agent's own, and the last whose text became the answer.
+        self._answering: Turns | None = None
+        self._wording: Turns | None = None
+        agent.model = self._stand_in("model", driver.model)
+        swap_second_models(agent, self._stand_in)
+        if agent.reasoning_model and not agent.reasoning_agent:
+            # The one that Agno would build could report its use.
+            agent.reasoning_agent = Agent(model=agent.reasoning_model)
         for each in filter(None, [agent, agent.reasoning_agent]):
             each.__class__ = quiet(each.__class__)  # type: ignore[arg-type]
 
@@ -108,6 +110,8 @@ class _Run:
         if output and output.status is RunStatus.cancelled and not output.cancellation_stage:
             # Agno has swallowed a Ctrl-C.
             raise KeyboardInterrupt
+        if output and output.status is not RunStatus.error and self.guard.tell():
+            self._episode.flags.add("agno_warning")
         if not output or output.status is not RunStatus.completed:
             cause = "a hook refused its answer" if turns and content == turns.answer else str(content)
             cause = "it waits for a person's input" if output and output.is_paused else cause
@@ -119,57 +123,56 @@ class _Run:
         self._episode.add_step(dataclasses.replace(turns.unshown if turns else Step(""), answer=text))
         # A second model, a schema or a hook may have rewritten the answer.
         reply = turns.reply if turns and text == turns.answer else text
-        return AgentRunResult(
-            text, stop_reason=turns.stop_reason if turns else "answered", reply=reply, outputs=outputs
-        )
+        reasons = (own.stop_reason for own in (self._wording, turns) if own and own.stop_reason != "answered")
+        return AgentRunResult(text, stop_reason=next(reasons, "answered"), reply=reply, outputs=outputs)
 
     def _stand_in(self, place: str, model: Model) -> Model:
         """Closures, since Agno's managers deep-copy a model, and would copy a bound method's object too."""
 
         def response(*messages: Any, **options: Any) -> ModelResponse:
-            turns = self._begin(place, model, options)
+            turns = self._begin(place, model, options.get("tools"), options.get("run_response"))
             return turns.finish(type(model).response(turns.observed_model(), *messages, **options))
 
         async def aresponse(*messages: Any, **options: Any) -> ModelResponse:
-            turns = self._begin(place, model, options)
+            turns = self._begin(place, model, options.get("tools"), options.get("run_response"))
             return turns.finish(await type(model).aresponse(turns.observed_model(), *messages, **options))
 
         stand_in: Any = copy.copy(model)
         stand_in.response, stand_in.aresponse = response, aresponse
-        stand_in.invoke = lambda **request: self._begin(place, model, {}).invoke(**request)
+        stand_in.invoke = lambda **request: self._begin(place, model, None, None).invoke(**request)
         return stand_in
 
-    def _begin(self, place: str, model: Model, options: dict[str, Any]) -> Turns:
-        driver, tools = self._driver, options.get("tools") or []
+    def _begin(self, place: str, model: Model, tools: list[object] | None, run: RunOutput | None) -> Turns:
+        driver, tools = self._driver, tools or []
         with self.guard.watching():
             refuse_pauses(tools)
             if place != "model":
                 model = driver.second(place, model)
                 if (model.id, address_of(model)) != (driver.model.id, address_of(driver.model)):
                     self._episode.flags.add("second_model")
-        # Agno hands its run only to the loop that answers.
-        if place.startswith(("model", *_FALLBACKS)) and options.get("run_response"):
+        # A manager, or another agent inside a tool, may use the same model.
+        if run and run.agent_id == self._agent.id:
             self._answering = self._turns(model, self._episode, self.guard, driver.limits, tools)
             return self._answering
-        return Turns(model, self._episode, self.guard, driver.limits, tools, answers=False)
+        aside = Turns(model, self._episode, self.guard, driver.limits, tools, answers=False)
+        self._wording = aside if place in ("output_model", "parser_model") else self._wording
+        return aside
 
 
-def second_models(agent: Agent) -> Iterator[tuple[str, Model, Callable[[Model], object]]]:
-    """Each one's place, itself, and how to put another there. Their holders, which Agno would share, become copies."""
+def swap_second_models(agent: Agent, swap: Callable[[str, Model], Model]) -> None:
+    """Replace each by what `swap` gives for its place and for it. Their holders, which Agno shares, become copies."""
     for name in _SECOND_MODELS:
         if model := getattr(agent, name):
-            yield name, model, functools.partial(setattr, agent, name)
-    for name in HOLDERS:
+            setattr(agent, name, swap(name, model))
+    for name in _HOLDERS:
         if hasattr(holder := getattr(agent, name), "model"):
             setattr(agent, name, holder := copy.copy(holder))
             if isinstance(holder.model, Model):
-                yield name, holder.model, functools.partial(setattr, holder, "model")
+                holder.model = swap(name, holder.model)
     if agent.fallback_config:
-        lists = {name: list(getattr(agent.fallback_config, name)) for name in _FALLBACKS}
-        agent.fallback_config = dataclasses.replace(agent.fallback_config, **lists)  # type: ignore[arg-type]
-        for name, models in lists.items():
-            for index, model in enumerate(models):
-                yield f"{name}[{index}]", model, functools.partial(models.__setitem__, index)
+        agent.fallback_config = config = copy.copy(agent.fallback_config)
+        for name in _FALLBACKS:
+            setattr(config, name, [swap(f"{name}[{at}]", model) for at, model in enumerate(getattr(config, name))])
 
 
 @functools.cache
@@ -178,16 +181,22 @@ def quiet(kind: type[Agent]) -> type[Agent]:
     return type(kind.__name__, (kind,), {"telemetry": property(lambda self: False, lambda self, value: None)})
 
 
-def needs_a_loop(part: object) -> bool:
-    """Whether any of an agent's parts is async. Under `run`, Agno refuses or skips those, and MCP tools too."""
-    if isinstance(part, dict | list | tuple):
-        return any(map(needs_a_loop, part.values() if isinstance(part, dict) else part))
-    if isinstance(part, Toolkit):
-        is_mcp = any("MCPTools" in kind.__name__ for kind in type(part).__mro__)
-        return is_mcp or bool(part.async_functions.keys() - part.functions.keys()) or needs_a_loop(part.functions)
-    if isinstance(part, Function):
-        return needs_a_loop([part.entrypoint, part.tool_hooks])
-    return inspect.iscoroutinefunction(part) or inspect.isasyncgenfunction(part)
+def has_async_parts(agent: Agent) -> bool:
+    """Whether Agno's `run` would refuse or skip a part of the agent, so that it needs `arun`."""
+    parts: list[object] = [agent.tools, agent.instructions, agent.system_message, agent.knowledge_retriever]
+    parts += [*(agent.pre_hooks or ()), *(agent.post_hooks or ()), *(agent.dependencies or {}).values()]
+    for tool in agent.tools if isinstance(agent.tools, list) else ():
+        if isinstance(tool, Toolkit) and (is_mcp(tool) or tool.async_functions.keys() - tool.functions.keys()):
+            return True
+        parts.append(tool.entrypoint if isinstance(tool, Function) else tool)
+    return any(
+        inspect.iscoroutinefunction(part) or inspect.isasyncgenfunction(part) for part in parts if callable(part)
+    )
+
+
+def is_mcp(tool: object) -> bool:
+    """By its name, as Agno tells, since the class needs a package that may be missing."""
+    return any("MCPTools" in kind.__name__ for kind in type(tool).__mro__)
 
 
 def _as_text(content: object) -> str:

@@ -1,13 +1,22 @@
-"""Carry one query's errors past Agno, which would make them the text of its answer."""
+"""Carry one query's errors past Agno, which would make them the text of its answer, or only print them."""
 
 import asyncio
 import contextlib
+import logging
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 
 from agno.exceptions import AgentRunException, ModelProviderError, RunCancelledException
 
+from ipw._secrets import environment_keys, scrub
+from ipw._text import inert
 from ipw.errors import ModelError
+
+_MOST_TOLD = 20
+
+_current: ContextVar["Guard"] = ContextVar("guard")
+_told: set[str] = set()
 
 
 class Guard:
@@ -18,6 +27,9 @@ class Guard:
         self.fatal: BaseException | None = None
         # The failed model calls, by their message. Agno may still retry, or fall back on another model.
         self.failures: dict[str, ModelError] = {}
+        # The tools' errors, which the model was told of.
+        self.observations: list[str] = []
+        self._logged: list[str] = []
         self._busy: list[threading.Lock] = []
 
     @contextlib.contextmanager
@@ -42,3 +54,34 @@ class Guard:
         for busy in self._busy:
             with busy:
                 pass
+
+    @contextlib.contextmanager
+    def listening(self, *, keep: bool = True) -> Iterator[None]:
+        """Take what Agno logs during the block, which it would print to standard output."""
+        token, before = _current.set(self), len(self._logged)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+            if not keep:
+                del self._logged[before:]
+
+    def tell(self) -> bool:
+        """Pass on each fault that Agno went past, such as a hook that raised, once. Gives whether there was any."""
+        faults = [text for text in self._logged if not any(error in text for error in self.observations)]
+        for fault in (scrub(text, environment_keys())[:500] for text in faults):
+            if fault not in _told and len(_told) < _MOST_TOLD:
+                _told.add(fault)
+                logging.getLogger("ipw").warning("Note: Agno warns: %s", inert(fault))
+        return bool(faults)
+
+
+def _is_shown(record: logging.LogRecord) -> bool:
+    if not (guard := _current.get(None)) or record.levelno < logging.INFO:
+        return True
+    if record.levelno > logging.INFO:
+        guard._logged.append(record.getMessage())
+    return False
+
+
+logging.getLogger("agno").addFilter(_is_shown)

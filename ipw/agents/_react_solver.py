@@ -8,7 +8,6 @@ from agno.models.message import Message
 
 from ipw._records.calls import AgentFacts
 from ipw.agents._episode import Episode
-from ipw.agents._isolation import isolate
 from ipw.agents._result import AgentRunResult
 from ipw.agents.react import React
 
@@ -36,7 +35,7 @@ class ReactSolver:
         agent, signature = self._agent, self._agent._signature
         question = Message(role="user", content=signature.prompt(prompt, {}) if signature else prompt, **episode.media)
         try:
-            result = agent._answer([question], episode, prepare=isolate)
+            result = agent._answer([question], episode, isolated=True)
         finally:
             if not agent._settings.store_trace:
                 episode.steps.clear()
@@ -47,7 +46,7 @@ class ReactSolver:
         agent, limit = self._agent, self._agent._settings.query_timeout
         episode = Episode(timeout_seconds=limit and max(limit, _MODEL_LOAD_SECONDS))
         question = Message(role="user", content=WARM_UP)
-        episode.carry_out(lambda: agent._answer([question], episode, prepare=isolate, warming_up=True))
+        episode.carry_out(lambda: agent._answer([question], episode, isolated=True, warming_up=True))
         facts: AgentFacts = {
             "instructions": agent.instructions,
             "tool_protocol": agent._protocol.chosen,

@@ -1,8 +1,6 @@
 """What `React` adds to Agno's loop: the text protocol, an end to cycles, and results worded for the model."""
 
-import asyncio
 import functools
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
@@ -68,8 +66,6 @@ class ReactTurns(Turns):
     cycle_window: int
     # A warm-up makes one call and runs no tool.
     warming_up: bool
-    # As it was asked, where Agno fills state into the messages.
-    question: str
     _input_tokens: int | None = None
 
     @functools.cached_property
@@ -77,18 +73,6 @@ class ReactTurns(Turns):
         """Also those that Agno has added, for a keyword such as `knowledge_retriever`."""
         functions = (tool for tool in self.tools if isinstance(tool, Function))
         return {f.name: self.known.get(f.name) or described(f, f) for f in functions}
-
-    def observed_model(self) -> Model:
-        """The calls of a turn run one after another, as they do in an agent with nothing async."""
-        model: Any = super().observed_model()
-        in_turn = asyncio.Lock()
-
-        async def one_at_a_time(call: FunctionCall) -> object:
-            async with in_turn:
-                return await self.model.arun_function_call(call)
-
-        model.arun_function_call = one_at_a_time
-        return model
 
     def _reason_to_stop(self) -> StopReason | None:
         recent = self._rounds[-self.cycle_window :] if self.cycle_window else []
@@ -99,10 +83,6 @@ class ReactTurns(Turns):
         return super()._reason_to_stop()
 
     def _take_turn(self, request: Request, *, last: bool) -> Turn:
-        if "$$" in self.question and not self._rounds:
-            # That also turns the $$ of LaTeX into $.
-            asked = request["messages"][-1]
-            asked.content = asked.get_content_string().replace(self.question.replace("$$", "$"), self.question, 1)
         if last:
             request = without_tools(request) | {"messages": _nudged(request["messages"])}
         reply, in_text = self._ask(request)
@@ -125,7 +105,7 @@ class ReactTurns(Turns):
                 if not (request.get("tools") and refuses_tools(error)):
                     raise
                 self.protocol.fall_back(self.model, str(error))
-        messages = _text.as_text(request["messages"], self._described)
+        messages = _text.as_text(request["messages"], self._described, request.get("compress_tool_results", False))
         return self._call(without_tools(request) | {"messages": messages}, _text.STOP), True
 
     def _check_prompt_grew(self, tokens: int | None) -> None:
@@ -145,11 +125,15 @@ class ReactTurns(Turns):
             return self._refused(asked, f"there is no tool {asked.name!r}. {suggestion(asked.name, functions)}")
         if isinstance(asked.arguments, str):
             return self._refused(asked, f"the arguments must be a valid JSON object, not: {asked.arguments[:500]}")
-        if not isinstance(function, OwnFunction):
-            call = self._observed(function, dict(asked.arguments), asked)
-        else:
-            call = self._observed(function.model_copy(), dict(asked.arguments), asked)
+        call = self._observed(function.model_copy(), dict(asked.arguments), asked)
+        if isinstance(function, OwnFunction):
             _give_entry_point(call, function.tool)
+        if call.has_async_hooks() and (enter := call.function.entrypoint):
+            # Its hooks run on the event loop, which must stay free for the tool, and they await it.
+            async def enter_from_the_loop(**arguments: Any) -> Any:
+                return await in_a_thread(functools.partial(enter, **arguments))
+
+            call.function.entrypoint = functools.wraps(enter)(enter_from_the_loop)
         call.keys = self.known[asked.name].keys if asked.name in self.known else ()
         return call
 
@@ -187,12 +171,7 @@ def _give_entry_point(call: ObservedCall, tool: Tool) -> None:
         is_a_stream = isinstance(result, list) and any(isinstance(item, BaseRunOutputEvent) for item in result)
         return iter(result) if is_a_stream else result
 
-    async def enter_from_a_loop(**arguments: Any) -> Any:
-        return await in_a_thread(functools.partial(enter, **arguments))
-
-    # Beside an async hook, Agno calls a plain function on the event loop, which an async tool needs to be free.
-    on_a_loop = any(map(inspect.iscoroutinefunction, call.function.tool_hooks or ()))
-    call.function.entrypoint = enter_from_a_loop if on_a_loop else enter
+    call.function.entrypoint = enter
     if PAUSING_NAMES.get(tool.name) in (call.arguments or ()):
         call.function.name += "_"
 
@@ -200,5 +179,6 @@ def _give_entry_point(call: ObservedCall, tool: Tool) -> None:
 def _nudged(messages: list[Message]) -> list[Message]:
     """Some chat templates refuse a user message after a tool's, so the nudge joins the last observation."""
     *earlier, last = messages
-    content = last.content + _LAST_CALL if isinstance(last.content, str) else last.content
-    return [*earlier, last.model_copy(update={"content": content})]
+    texts = {"content": last.content, "compressed_content": last.compressed_content}
+    nudged = {name: text + _LAST_CALL for name, text in texts.items() if isinstance(text, str)}
+    return [*earlier, last.model_copy(update=nudged)]

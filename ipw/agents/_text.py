@@ -82,7 +82,7 @@ def _arguments(text: str, tool: Tool | None) -> dict[str, Any] | str:
     return {sole: value if is_whole else text}
 
 
-def as_text(messages: list[Message], tools: dict[str, Tool]) -> list[Message]:
+def as_text(messages: list[Message], tools: dict[str, Tool], compressed: bool = False) -> list[Message]:
     """The conversation with the format in its system message, examples as turns, and no tool roles."""
     system = [message.get_content_string().strip() for message in messages if message.role == "system"]
     listed = "\n".join(_described(tool) for tool in tools.values())
@@ -102,7 +102,7 @@ def as_text(messages: list[Message], tools: dict[str, Tool]) -> list[Message]:
     plain = [Message(role=role, content=content) for role, content in turns]
     for message in messages:
         if message.role == "tool":
-            plain.append(Message(role="user", content=f"{STOP} {message.content}"))
+            plain.append(Message(role="user", content=f"{STOP} {message.get_content(compressed)}"))
         elif message.tool_calls:
             plain.append(Message(role="assistant", content=message.content))
         elif message.role != "system":

@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import inspect
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from agno.exceptions import AgentRunException
 from agno.tools.function import FunctionCall, FunctionExecutionResult
 
 from ipw._secrets import environment_keys, scrub
+from ipw.tools import wait_for
 
 
 class ObservedCall(FunctionCall):
@@ -25,10 +28,10 @@ class ObservedCall(FunctionCall):
     raised: Any = None
 
     def execute(self) -> FunctionExecutionResult:
-        """Agno's own."""
+        """Agno's own, which would skip an async hook."""
         outcome = FunctionExecutionResult(status="failure")
         with self._observing():
-            outcome = super().execute()
+            outcome = wait_for(super().aexecute()) if self.has_async_hooks() else super().execute()
             self.error = self.error or outcome.error
             if isinstance(outcome.result, Iterator):
                 outcome.result = self.result = self._drained(outcome.result)
@@ -49,6 +52,11 @@ class ObservedCall(FunctionCall):
                 outcome.result = self.result = await asyncio.to_thread(self._drained, outcome.result)
         return outcome
 
+    def has_async_hooks(self) -> bool:
+        """Whether any hook of the tool's has to be awaited."""
+        hooks = [self.function.pre_hook, self.function.post_hook, *(self.function.tool_hooks or ())]
+        return any(map(inspect.iscoroutinefunction, filter(None, hooks)))
+
     def hiding_keys(self, text: str) -> str:
         """`text` without the tool's keys and the environment's."""
         return scrub(text, [*self.keys, *environment_keys()])
@@ -60,10 +68,14 @@ class ObservedCall(FunctionCall):
                 yield
             except SystemExit as error:
                 self.error = f"the tool called exit({error.code})"
+            except CancelledError:
+                self.episode.raise_if_stopped()
+                raise
             except AgentRunException as error:
                 self.span.end(self.hiding_keys(str(error))[:500])
                 raise
             self.episode.raise_if_stopped()
+            self.guard.observations += filter(None, [self.error])
             if self.raised and self.error == str(self.raised):
                 self.error = f"{type(self.raised).__name__}: {self.raised}"
             self.span.end(None if self.error is None else self.hiding_keys(self.error)[:500])

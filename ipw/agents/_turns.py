@@ -56,7 +56,7 @@ class Turns:
     episode: Episode
     guard: Guard
     limits: Limits
-    tools: list[Any]
+    tools: list[object]
     # False for a loop that serves the agent on the side, such as a parser's or a memory manager's.
     answers: bool = True
 
@@ -125,7 +125,9 @@ class Turns:
     ) -> list[FunctionCall]:
         asked = {call.id: call for call in self._calls}
         as_written = Message(role="assistant", tool_calls=[call.as_written() for call in self._calls])
-        chosen = self.model.get_function_calls_to_run(as_written, messages, functions)
+        # A mistaken call is the model's fault, and it is told.
+        with self.guard.listening(keep=False):
+            chosen = self.model.get_function_calls_to_run(as_written, messages, functions)
         return [self._observed(call.function, call.arguments, asked[str(call.call_id)]) for call in chosen]
 
     def _observed(self, function: Function, arguments: dict[str, Any] | None, asked: ToolCall) -> ObservedCall:

@@ -6,8 +6,9 @@ import functools
 import inspect
 import os
 import queue
+import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self
 
 import pydantic
@@ -18,6 +19,7 @@ try:
     from agno.agent import Agent
     from agno.models.base import Model
     from agno.models.message import Message
+    from agno.run.base import RunContext
 except ImportError as error:
     raise ImportError(f"React needs agno. {how_to_install('react')}") from error
 
@@ -27,8 +29,9 @@ from ipw._settings.agent import AgentSettings, agent_settings
 from ipw._settings.choice import is_built_in
 from ipw._settings.field import checked
 from ipw._settings.file import resolve_config
-from ipw.agents._driver import Driver, needs_a_loop
+from ipw.agents._driver import Driver, has_async_parts
 from ipw.agents._episode import Episode
+from ipw.agents._isolation import isolate
 from ipw.agents._react_turns import ReactTurns, ToolProtocol
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._signature import Signature
@@ -36,14 +39,12 @@ from ipw.agents._turns import Limits
 from ipw.errors import UsageError
 from ipw.models import Connection, connect
 from ipw.telemetry import EventRecorder
-from ipw.tools import Tool, as_tools, for_agno, in_a_thread, started, tools_for
+from ipw.tools import Media, Tool, as_tools, for_agno, in_a_thread, started, tools_for
 
 __all__ = ["AgentRunResult", "React"]
 
 _INSTRUCTIONS = "You are a helpful assistant that can answer questions and use the tools provided to you if necessary."
-# Agno's keywords whose values it writes into the instructions, in place of `{name}`.
-_STATE = {"session_state", "dependencies", "metadata", "user_id"}
-_MEDIA = ("images", "audio", "videos", "files")
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _Input = str | Sequence[dict[str, Any] | Message]
 
 
@@ -86,7 +87,8 @@ class React:
             raise TypeError(f"React has no keyword {name!r}. {suggestion(name, [*names, *accepted])}")
         self.instructions = _INSTRUCTIONS if instructions is None else instructions
         self.event_recorder = event_recorder
-        self._options: dict[str, Any] = {"resolve_in_context": bool(kwargs.keys() & _STATE)} | kwargs
+        # Agno would write state into the question, and turn its $$ into $.
+        self._options: dict[str, Any] = {"resolve_in_context": False} | kwargs
         self._signature = Signature(signature) if signature else None
         self._tools: dict[str, Tool] = {}
         self._histories: dict[str, list[Message]] = {}
@@ -127,11 +129,13 @@ class React:
 
     def add_tool(self, tool: Any) -> Any:
         """Register a tool for the queries that start from now on. It returns the tool, so it works as a decorator."""
+        tools = dict(self._tools)
         for added in (made := as_tools(tool)):
-            if added.name in self._tools:
+            if added.name in tools:
                 _close(refused for refused in made if self._tools.get(refused.name) is not refused)
                 raise UsageError(f"Two tools are named {added.name!r}. Rename one.")
-            self._tools = self._tools | {added.name: added}
+            tools[added.name] = added
+        self._tools = tools
         return tool
 
     def run(self, input: _Input | None = None, *, conversation_id: str | None = None, **fields: Any) -> AgentRunResult:
@@ -199,7 +203,7 @@ class React:
         messages: list[Message],
         episode: Episode,
         *,
-        prepare: Callable[[Agent], None] | None = None,
+        isolated: bool = False,
         warming_up: bool = False,
     ) -> AgentRunResult:
         """Build this query's `Agent`, and have the driver run it."""
@@ -207,23 +211,20 @@ class React:
         episode.verbose |= settings.verbose and not warming_up
         with self._lock:
             self._driver = driver = self._driver or Driver(self.model, Limits.of(settings))
-        tools = for_agno(known.values())
-        agent = Agent(model=driver.model, tools=tools, **self._options)
+        agent = Agent(model=driver.model, tools=for_agno(known.values()), **self._options)
         agent.input_schema = None if warming_up else agent.input_schema
         self._instruct(agent, messages)
         given, media = _as_input(agent, [message for message in messages if message.role != "system"])
-        if prepare:
-            prepare(agent)
+        if isolated:
+            isolate(agent, episode.flags)
         turns = functools.partial(
             ReactTurns,
             known=known,
             protocol=self._protocol,
             cycle_window=settings.cycle_window,
             warming_up=warming_up,
-            question=given if agent.resolve_in_context and isinstance(given, str) else "",
         )
-        on_a_loop = needs_a_loop([tools, self._options, self.instructions])
-        result = driver.run(agent, given, episode, on_a_loop=on_a_loop, turns=turns, **media)
+        result = driver.run(agent, given, episode, on_a_loop=has_async_parts(agent), turns=turns, **media)
         return self._signature.read(result, episode.steps) if self._signature and not warming_up else result
 
     def _instruct(self, agent: Agent, messages: list[Message]) -> None:
@@ -234,16 +235,26 @@ class React:
             agent.instructions = own
             agent.additional_context = "\n\n".join(filter(None, [agent.additional_context, *extra])) or None
         else:
-            agent.instructions = "\n\n".join([*([own] if isinstance(own, str) else own), *extra])
+            parts = [own] if isinstance(own, str) else own
+            agent.instructions = lambda run_context: "\n\n".join(
+                [*(_filled(part, run_context) for part in parts), *extra]
+            )
 
 
-def _as_input(agent: Agent, messages: list[Message]) -> tuple[str | list[Message], dict[str, Any]]:
+def _filled(instructions: str, context: RunContext) -> str:
+    """With each `{name}` that the run's state has a value for."""
+    values = {"user_id": context.user_id} if context.user_id else {}
+    values |= (context.metadata or {}) | (context.dependencies or {}) | (context.session_state or {})
+    return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), instructions)
+
+
+def _as_input(agent: Agent, messages: list[Message]) -> tuple[str | list[Message], Media]:
     """The question and its media. Agno adds knowledge and dependencies only to a question that comes as text."""
     last = messages[-1] if messages else Message(role="")
     if last.role != "user" or last.name or not isinstance(last.content, str):
         return messages, {}
     agent.additional_input = [*(agent.additional_input or ()), *messages[:-1]] or None
-    return last.content, {kind: getattr(last, kind) for kind in _MEDIA}
+    return last.content, {"images": last.images, "audio": last.audio, "videos": last.videos, "files": last.files}
 
 
 def _close(tools: Iterable[Tool]) -> None:

@@ -48,6 +48,16 @@ _FLAGS = (
         "called a tool that caches its results, so repeats and later runs may cost less.",
         "Switch cache_results off, or compare like with like.",
     ),
+    Note(
+        "shared_state",
+        "had a file system or a knowledge base that outlasts a query, so they may have read each other's work.",
+        "Give the agent nothing that it can write to.",
+    ),
+    Note(
+        "agno_warning",
+        "went on after a fault that Agno only warns of, such as a hook that raised or a tool that did not connect.",
+        "The run printed Agno's words; mend the agent.",
+    ),
     Note("scorer_error", "could not be scored, and are left out of accuracy.", "See scores.jsonl for the errors."),
     Note(
         "scorer_timeout",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -55,8 +55,13 @@ def _figure(chart: Chart) -> Figure:
     return figure
 
 
+class _Style(TypedDict):
+    color: str
+    label: str | None
+
+
 def _draw(axes: Axes, mark: Mark) -> None:
-    style: dict[str, Any] = {"color": COLOURS[mark.colour][0], "label": mark.legend and inert(mark.legend)}
+    style: _Style = {"color": COLOURS[mark.colour][0], "label": mark.legend and inert(mark.legend)}
     if mark.shape in ("line", "whiskers"):
         axes.plot(*mark.points.T, linewidth=1.2, **style)
     elif mark.shape in ("dots", "markers"):
@@ -65,5 +70,15 @@ def _draw(axes: Axes, mark: Mark) -> None:
         axes.scatter(x, y, size, alpha=opacity, linewidths=0, zorder=3, clip_on=False, **style)
     else:
         left, bottom, right, top = mark.points.T
-        edge = {"edgecolor": style["color"], "linewidth": 0.5 * (mark.shape == "slivers")}
-        axes.bar(left, top - bottom, right - left, bottom, align="edge", alpha=_OPACITY[mark.shape], **edge, **style)
+        edge, opacity = 0.5 * (mark.shape == "slivers"), _OPACITY[mark.shape]
+        axes.bar(
+            left,
+            top - bottom,
+            right - left,
+            bottom,
+            align="edge",
+            alpha=opacity,
+            edgecolor=style["color"],
+            linewidth=edge,
+            **style,
+        )

@@ -6,11 +6,11 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.tools._adapt import as_tools
-    from ipw.tools._agno_tools import PAUSING_NAMES, OwnFunction, described, for_agno, refuse_pauses
-    from ipw.tools._async import finished, in_a_thread, started, wait_for
+    from ipw.tools._agno_tools import PAUSING_NAMES, OwnFunction, described, for_agno, refuse_pauses, shared
+    from ipw.tools._async import background_loop, finished, in_a_thread, started, wait_for
     from ipw.tools._attachment import attach, detach
     from ipw.tools._chosen import tools_for
-    from ipw.tools._context import CURRENT, QueryContext
+    from ipw.tools._context import CURRENT, Media, QueryContext
     from ipw.tools._tool import Tool, ToolError, as_text
 else:
     __getattr__ = on_first_use(__name__)

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import json
 import re
@@ -15,6 +16,7 @@ from agno.tools import Function, Toolkit
 from ipw._agno_private import is_marked_for_approval
 from ipw._names import name_of
 from ipw.errors import UsageError
+from ipw.tools._async import awaited
 from ipw.tools._tool import Tool, safe_name
 
 # Agno pauses at a tool of one of these names, if it is called with this argument.
@@ -24,7 +26,8 @@ _PAUSING_FIELDS = {
     "requires_user_input": "for a person's input",
     "external_execution": "to be run outside the agent",
 }
-_AGNOS_TYPES = re.compile(r"\b(RunContext|Agent|Team|FunctionCall)\b")
+# As written in an annotation that cannot be resolved.
+_AGNOS_TYPES = re.compile(r"(Optional\[)?[\w.]*\b(RunContext|Agent)(]| \| None)?")
 
 
 class OwnFunction(Function):
@@ -66,22 +69,23 @@ def from_agno(given: Any) -> list[Tool]:
     """A `Tool` for each function, which Agno will run."""
     refuse_pauses([given])
     if not isinstance(given, Toolkit):
-        function = _safely_named(given if isinstance(given, Function) else Function.from_callable(given))
+        function = _prepared(given if isinstance(given, Function) else Function.from_callable(given))
         return [described(function, function)]
-    toolkit = copy.copy(given)
-    toolkit.functions, toolkit.async_functions = (
-        {function.name: function for function in map(_safely_named, functions.values())}
-        for functions in (given.functions, given.async_functions)
-    )
-    if not (functions := toolkit.get_async_functions() | toolkit.get_functions()):
+    toolkit, functions = shared(given), map(_prepared, (given.get_async_functions() | given.get_functions()).values())
+    toolkit.functions, toolkit.async_functions = {function.name: function for function in functions}, {}
+    if not toolkit.functions:
         raise UsageError(
             f"The toolkit {given.name!r} has no tools. For an MCP server, give "
             "{'class': 'mcp', 'params': {'command': ...}} instead."
         )
-    if given.requires_connect:
-        connection = _SharedConnection(given)
-        vars(toolkit).update(connect=connection.connect, close=connection.close)
-    return [described(function, toolkit) for function in functions.values()]
+    return [described(function, toolkit) for function in toolkit.functions.values()]
+
+
+def shared(toolkit: Toolkit) -> Toolkit:
+    """A copy of the toolkit that several queries may use at once."""
+    connection, own = _SharedConnection(toolkit), copy.copy(toolkit)
+    vars(own).update(connect=connection.connect, close=connection.close)
+    return own
 
 
 def described(function: Function, native: Function | Toolkit) -> Tool:
@@ -96,9 +100,9 @@ def refuse_pauses(tools: Iterable[object]) -> None:
     for tool in tools:
         if isinstance(tool, Toolkit):
             refuse_pauses([*tool.functions.values(), *tool.async_functions.values()])
-        elif awaited := _awaited_by(tool):
+        elif reason := _awaited_by(tool):
             raise UsageError(
-                f"The tool {getattr(tool, 'name', None) or name_of(tool)} waits {awaited}, which no query of ipw's can "
+                f"The tool {getattr(tool, 'name', None) or name_of(tool)} waits {reason}, which no query of ipw's can "
                 "give. Leave the tool out, or build it so that it runs by itself."
             )
 
@@ -109,13 +113,16 @@ def _awaited_by(tool: object) -> str | None:
     asks = tool.name in PAUSING_NAMES and tool.entrypoint
     if asks and PAUSING_NAMES[tool.name] in inspect.signature(asks).parameters:
         return "for a person's input"
-    return next((awaited for field, awaited in _PAUSING_FIELDS.items() if getattr(tool, field)), None)
+    return next((reason for field, reason in _PAUSING_FIELDS.items() if getattr(tool, field)), None)
 
 
-def _safely_named(function: Function) -> Function:
-    renamed = function.model_copy()
-    renamed.name = safe_name(function.name)
-    return renamed
+def _prepared(function: Function) -> Function:
+    """With a name that providers take. An async one is waited for, since Agno's `run` would refuse it."""
+    own, entry = function.model_copy(), function.entrypoint
+    own.name = safe_name(function.name)
+    if entry and (inspect.iscoroutinefunction(entry) or inspect.isasyncgenfunction(entry)):
+        own.entrypoint = functools.wraps(entry)(lambda *values, **named: awaited(entry(*values, **named)))
+    return own
 
 
 def _agnos_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -131,13 +138,12 @@ def _agnos_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
         parameter
         for parameter in parameters
         if _is_agnos(hint := hints.get(parameter.name, parameter.annotation))
+        or (isinstance(hint, str) and _AGNOS_TYPES.fullmatch(hint))
         or (parameter.name == "run_context" and hint in (parameter.empty, Any))
     ]
 
 
 def _is_agnos(hint: object) -> bool:
-    if isinstance(hint, str):
-        return bool(_AGNOS_TYPES.search(hint))
     kinds = getattr(hint, "__mro__", ())
     return any(kind.__module__.startswith("agno.") for kind in kinds) or any(map(_is_agnos, typing.get_args(hint)))
 

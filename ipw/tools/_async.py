@@ -1,6 +1,7 @@
 """Finish async work from the synchronous agent loop."""
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import threading
@@ -8,6 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from ipw.errors import UsageError
 from ipw.tools._context import current_query
 
 _Result = TypeVar("_Result")
@@ -37,7 +39,11 @@ def wait_for(work: Awaitable[Any], loop: asyncio.AbstractEventLoop | None = None
             raise RuntimeError(f"the tool called exit({error.code})") from error
 
     query = current_query()
-    future = asyncio.run_coroutine_threadsafe(guarded(), loop or query.loop or background_loop())
+    loop = loop or query.loop or background_loop()
+    with contextlib.suppress(RuntimeError):
+        if asyncio.get_running_loop() is loop:
+            raise UsageError("Async code cannot wait for an async tool without await. Use React.arun there.")
+    future = asyncio.run_coroutine_threadsafe(guarded(), loop)
     try:
         with query.cancelling(future.cancel):
             return future.result()
@@ -65,12 +71,16 @@ async def in_a_thread(work: Callable[[], _Result]) -> _Result:
     return await asyncio.wrap_future(started(work, "ipw-call"))
 
 
-def finished(result: Any) -> Any:
-    """Run a coroutine or a generator to its end, so that its work falls inside the caller's span."""
+def awaited(result: Any) -> Any:
+    """A coroutine's result, or an async generator's items."""
     if inspect.isawaitable(result):
         result = wait_for(result)
-    if isinstance(result, AsyncIterator):
-        result = iter(wait_for(_collect(result)))
+    return iter(wait_for(_collect(result))) if isinstance(result, AsyncIterator) else result
+
+
+def finished(result: Any) -> Any:
+    """Run a coroutine or a generator to its end, so that its work falls inside the caller's span."""
+    result = awaited(result)
     if isinstance(result, Iterator):
         items = list(result)
         return "".join(items) if all(isinstance(item, str) for item in items) else items

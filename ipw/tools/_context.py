@@ -3,17 +3,29 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from ipw.telemetry import Cancels, now
+
+if TYPE_CHECKING:
+    from agno.media import Audio, File, Image, Video
 
 
 class ToolError(Exception):
     """A refusal that is worded for the model, and reaches it as it is."""
+
+
+class Media(TypedDict, total=False):
+    """What goes with the user's message, under Agno's keywords."""
+
+    images: "Sequence[Image] | None"
+    audio: "Sequence[Audio] | None"
+    videos: "Sequence[Video] | None"
+    files: "Sequence[File] | None"
 
 
 @dataclass(kw_only=True)
@@ -24,8 +36,7 @@ class QueryContext:
     # What a person calls this query.
     label: str = ""
     attachment: Path | None = None
-    # Agno's `images` or `audio` for the user's message.
-    media: dict[str, Any] = field(default_factory=dict)
+    media: Media = field(default_factory=Media)
     # The caller's event loop, under `arun`: an async tool may hold objects that belong to it.
     loop: asyncio.AbstractEventLoop | None = None
     flags: set[str] = field(default_factory=set)

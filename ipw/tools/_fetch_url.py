@@ -6,7 +6,6 @@ import mimetypes
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import httpx
 
@@ -37,7 +36,8 @@ class FetchUrl:
         if not isinstance(allow_private_addresses, bool):
             raise UsageError(f"allow_private_addresses cannot be {allow_private_addresses!r}. Give true or false.")
         self._refuse = (refuse,) if isinstance(refuse, str) else tuple(refuse)
-        self.settings: dict[str, Any] = {
+        self._page_chars = page_chars
+        self.settings = {
             "page_chars": page_chars,
             "allow_private_addresses": allow_private_addresses,
             "refuse": self._refuse,
@@ -60,9 +60,9 @@ class FetchUrl:
         if str(address) not in documents:
             request = {"url": str(address), "private": self.settings["allow_private_addresses"]}
             documents[str(address)] = self._text(**self._cache.reply(request, lambda: self._download(address)))
-        return page_of(documents[str(address)], page, self.settings["page_chars"])
+        return page_of(documents[str(address)], page, self._page_chars)
 
-    def _download(self, address: httpx.URL) -> dict[str, Any]:
+    def _download(self, address: httpx.URL) -> dict[str, str | int]:
         got = self._web.get(address)
         if got.status in (408, 429) or got.status >= 500:  # these pass, so they are not recorded
             raise _refusal(got.status)

@@ -8,7 +8,6 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ipw._text import inert
 from ipw.errors import UsageError
@@ -50,7 +49,7 @@ class KnowledgeSearch:
         if not count:
             self.close()
             raise UsageError(f"The knowledge folder {folder} has no readable document. Add text, PDF or Office files.")
-        self.settings: dict[str, Any] = {
+        self.settings = {
             "folder": os.fspath(folder),
             "max_results": max_results,
             "documents": count,

@@ -39,7 +39,7 @@ class Tool:
     # None for a tool that was written for Agno.
     execute: Callable[[dict[str, Any]], Any] | None
     examples: tuple[Example, ...] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)
     close: Callable[[], object] | None = None
     # The keys that it was given, which neither the model nor the trace may see.
     keys: tuple[str, ...] = field(default=(), repr=False)

@@ -25,7 +25,7 @@ class WebCache:
             except OSError as error:
                 raise UsageError(f"Cannot write to {folder}: {error.strerror}. Give another --web-cache.") from error
 
-    def reply(self, request: dict[str, Any], ask: Callable[[], Any]) -> Any:
+    def reply(self, request: object, ask: Callable[[], Any]) -> Any:
         """The recorded reply to `request`, or else what `ask` gives, which is recorded unless it raises."""
         if self._folder is None:
             return ask()

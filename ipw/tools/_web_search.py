@@ -33,7 +33,8 @@ class WebSearch:
     ) -> None:
         positive("max_results", max_results)
         self._refuse = (refuse,) if isinstance(refuse, str) else tuple(refuse)
-        self.settings: dict[str, Any] = {
+        self._max_results = max_results
+        self.settings = {
             "engine": "searxng" if searxng_url else "ddgs",
             "max_results": max_results,
             "searxng_url": searxng_url,
@@ -70,13 +71,13 @@ class WebSearch:
         allowed = [hit for hit in hits if hit.get("url") and not holds_answers(hit["url"], self._refuse)]
         shown = [
             f"{number}. {hit.get('title') or ''}\n{hit['url']}\n{(hit.get('content') or '')[:_SNIPPET_CHARS]}".rstrip()
-            for number, hit in enumerate(allowed[: self.settings["max_results"]], 1)
+            for number, hit in enumerate(allowed[: self._max_results], 1)
         ]
         return "\n\n".join(shown) or "No results."
 
     def _ask_ddgs(self, words: str) -> list[dict[str, Any]]:
         # A few more, since some may be refused.
-        if (hits := self._workers.call(_SECONDS, query=words, count=self.settings["max_results"] + 3)) is None:
+        if (hits := self._workers.call(_SECONDS, query=words, count=self._max_results + 3)) is None:
             raise UnreachableError("cannot reach any search engine; there may be no network")
         return hits
 

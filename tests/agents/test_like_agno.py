@@ -3,16 +3,20 @@
 import ast
 import asyncio
 import functools
+import gc
 import json
+import logging
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import pydantic
 import pytest
 from agno.agent import Agent
 from agno.approval import approval
+from agno.compression.manager import CompressionManager
 from agno.db.in_memory import InMemoryDb
 from agno.exceptions import InputCheckError, OutputCheckError
 from agno.models.openai.like import OpenAILike
@@ -27,7 +31,7 @@ from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import ModelError, QueryTimeoutError, UsageError
 from ipw.telemetry.events import EventRecorder
-from tests.support.agno_cases import CASES, Case, looking
+from tests.support.agno_cases import CASES, Case, looking, looking_later
 from tests.support.files import ROOT
 from tests.support.server import call, calls, fail, observations, question_of, say
 
@@ -183,8 +187,124 @@ def test_the_queries_of_a_benchmark_share_no_state_and_no_history(server, model)
 
 
 def test_state_is_written_into_the_instructions_and_leaves_the_question_whole(react, server):
-    react([say("3")], instructions="You live in {town}.", session_state={"town": "Oslo"}).run("$$x^2$$ or $5?")
-    assert [message["content"] for message in server.requests[0]["messages"]] == ["You live in Oslo.", "$$x^2$$ or $5?"]
+    question, cyclic = r"Is $$\frac{1}{n}$$ or $n more?", {}
+    cyclic["self"] = cyclic
+    state = {"session_state": {"n": 0}, "dependencies": {"town": "Oslo", "graph": cyclic}}
+    react([say("3")], instructions="You live in {town}. Write $${x}$$.", **state).run(question)
+    assert [own["content"] for own in server.requests[0]["messages"]] == ["You live in Oslo. Write $${x}$$.", question]
+
+
+def test_an_async_tool_leaves_the_rest_of_react_in_the_callers_thread(react, server):
+    def around(function_call, arguments):
+        return f"{function_call(**arguments)} in {threading.current_thread().name}"
+
+    react([call("look", text="a"), say("3")], [tool(looking_later([]))], tool_hooks=[around]).run("?")
+    assert observations(server.requests[1]) == [f"<a> in {threading.current_thread().name}"]
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_async_code_that_waits_for_async_code_is_told_so(react, server):
+    async def ask() -> str:
+        return helper.run("?").content
+
+    helper = react([], [looking_later([])])
+    react([call("ask"), call("look", text="a"), say("2"), say("3")], [ask]).run("?")
+    assert "Use React.arun there" in observations(server.requests[2])[0]
+    gc.collect()
+
+
+def test_a_word_of_agnos_in_an_annotation_leaves_the_parameters_to_the_model(react, server):
+    def stats(team: str, kind: Literal["Agent", "Team"]) -> str:
+        return team + kind
+
+    react([call("stats", team="Red", kind="Team"), say("3")], [stats]).run("?")
+    assert observations(server.requests[1]) == ["RedTeam"]
+
+
+def test_no_tool_of_a_refused_toolkit_can_be_called(react, server):
+    agent = react([call("stats"), say("3")], [looking([])])
+    with pytest.raises(UsageError, match="Two tools"):
+        agent.add_tool(Toolkit(tools=[tool(name="stats")(lambda: 1), looking([])]))
+    assert "there is no tool 'stats'" in agent.run("?").trajectory[0].observation
+
+
+def test_a_fault_that_agno_goes_past_is_flagged_but_a_tools_error_is_not(server, model, caplog, monkeypatch):
+    def before():
+        raise OSError("no context for hook-key-123")
+
+    def look(text: str):
+        yield 1 / 0
+
+    monkeypatch.setenv("HOOK_TOKEN", "hook-key-123")
+    monkeypatch.setattr(logging.getLogger("ipw"), "propagate", True)
+    script = [calls(("look", {"text": "a"}), ("look", "{"), ("lok", {}), ("look", {})), say("3")]
+    for way in (React, Agent):
+        for hooks, flags in ([], ""), ([before], "agno_warning"):
+            server.script, server.requests = script, []
+            results = ipw.run(agent=way(model=model(), tools=[tool(look)], pre_hooks=hooks), max_queries=1, **QUICK)
+            assert results.queries["flags"].fillna("")[0] == flags
+    assert "Agno warns" in caplog.text and "hook-key-123" not in caplog.text
+
+
+def test_an_answer_that_a_second_model_cut_short_is_truncated(react, model):
+    assert react([say("42"), say("4", finish="length")], output_model=model("w")).run("?").stop_reason == "truncated"
+
+
+def test_an_agent_inside_a_tool_is_counted_and_does_not_stand_for_the_query(react):
+    def ask(agent: Agent) -> str:
+        return Agent(model=agent.model, telemetry=False).run("?").content
+
+    result = react([call("ask"), say("2"), say("3", finish="length")], [ask]).run("?")
+    assert (result.content, result.stop_reason, result.input_tokens) == ("3", "truncated", 30)
+
+
+def test_a_subclass_keeps_what_its_constructor_gave_it(server, model):
+    class Mine(Agent):
+        def __init__(self):
+            super().__init__(model=model(), tools=lambda: [looking_later([])], instructions="My rule.")
+            self.ending = "!"
+
+        async def arun(self, *given, **options):
+            (output := await super().arun(*given, **options)).content += self.ending
+            return output
+
+    server.script = [call("look", text="a"), say("FINAL ANSWER: 3")]
+    queries = ipw.run(agent=Mine(), max_queries=1, scorer="exact", **QUICK).queries
+    assert queries.answer[0] == "3!" and observations(server.requests[1]) == ["<a>"]
+    assert server.requests[0]["messages"][0]["content"] == "My rule."
+
+
+def test_an_agents_mcp_server_is_connected_once_or_the_run_is_refused(server, model):
+    class MCPTools(Toolkit):
+        initialized = False
+
+        async def connect(self):
+            log.append("connect")
+            self.initialized = self.name == "up"
+
+        async def close(self):
+            log.append("close")
+
+    server.script, log = [say("3")], []
+    ipw.run(agent=Agent(model=model(), tools=[MCPTools("up")]), max_queries=3, concurrency=2, **QUICK)
+    assert log == ["connect", "close"]
+    with pytest.raises(UsageError, match=r"MCP server \(down\) did not start"):
+        ipw.run(agent=Agent(model=model(), tools=[MCPTools("down")]), **QUICK)
+
+
+def test_what_outlasts_a_query_is_flagged_or_refused(server, model):
+    server.script = [say("3")]
+    queries = ipw.run(agent=Agent(model=model(), update_knowledge=True), max_queries=1, **QUICK).queries
+    assert queries["flags"][0] == "shared_state"
+    with pytest.raises(UsageError, match="filesystem would carry"):
+        ipw.run(agent=Agent(model=model(), filesystem=True), **QUICK)
+
+
+def test_a_compressed_result_is_what_the_text_protocol_sends_and_the_last_call_extends(react, server, model):
+    manager = CompressionManager(model=model(), compress_tool_results_limit=1)
+    script = [say("Action: echo\nAction Input: long"), say("tiny"), say("Final Answer: 3")]
+    react(script, compression_manager=manager, tool_protocol="text", max_iterations=1).run("?")
+    assert server.requests[-1]["messages"][-1]["content"].startswith("Observation: tiny\n\nYou may use no more")
 
 
 def test_the_text_protocol_offers_what_agno_adds_and_stops_at_a_tool(react, server):
@@ -238,14 +358,14 @@ def test_a_toolkit_stays_connected_while_any_query_uses_it(react):
     assert (first.result().content, second.result().content, kit.is_open) == ("True", "True", False)
 
 
-def test_a_plain_tool_that_outlives_an_async_agents_timeout_is_flagged(server, model):
-    @tool
-    async def listen() -> str:
-        return ""
+async def nothing():
+    """As a hook, it puts the agent on an event loop."""
 
+
+def test_a_plain_tool_that_outlives_an_async_agents_timeout_is_flagged(server, model):
     entered, release, seen = threading.Event(), threading.Event(), []
     server.script = [call("lambda")]
-    solver = React(model(), [listen, lambda: entered.set() or release.wait(20)])
+    solver = React(model(), [lambda: entered.set() or release.wait(20)], pre_hooks=[nothing])
     episode = Episode(timeout_seconds=1)
     try:
         with pytest.raises(QueryTimeoutError):
@@ -258,16 +378,14 @@ def test_a_plain_tool_that_outlives_an_async_agents_timeout_is_flagged(server, m
 
 
 def test_many_queries_at_once_on_the_callers_loop(react):
-    @tool
-    async def listen() -> str:
-        return ""
-
     async def ask_all():
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
         return await asyncio.wait_for(asyncio.gather(*(agent.arun("?") for _ in range(3))), 60)
 
     agent = react(
-        lambda r: say(observations(r)[0]) if observations(r) else call("look", text="a"), [listen, looking([])]
+        lambda r: say(observations(r)[0]) if observations(r) else call("look", text="a"),
+        [looking([])],
+        pre_hooks=[nothing],
     )
     assert [result.content for result in asyncio.run(ask_all())] == ["<a>"] * 3
 

@@ -208,6 +208,14 @@ def async_hooks_around_a_plain_async_function(log, model):
 
 
 @case
+def an_async_hook_around_an_async_tool_of_a_toolkit(log, model):
+    async def around(function_call, arguments):
+        return await function_call(**arguments) + "!"
+
+    return Case([Toolkit(tools=[looking_later(log)])], {"tool_hooks": [around]}, sent="<a>!", on_a_loop=True)
+
+
+@case
 def a_result_with_an_image(log, model):
     def look(text: str) -> ToolResult:
         """Look."""
@@ -276,7 +284,7 @@ def a_limit_on_tool_calls(log, model):
 
 @case
 def state_in_the_prompt(log, model):
-    options = {"session_state": {"town": "Oslo"}, "description": "You live in {town}.", "markdown": True}
+    options = {"session_state": {"town": "Oslo"}, "instructions": "You live in {town}.", "markdown": True}
     options |= {"add_session_state_to_context": True, "expected_output": "A word.", "additional_context": "It rains."}
     return Case([], options, [say("done")], sent="You live in Oslo.")
 

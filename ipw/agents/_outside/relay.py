@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -29,7 +28,13 @@ class Relay:
     """A call in flight. `task` gives the response, and outlives an agent that hangs up."""
 
     def __init__(
-        self, request: web.Request, send: Send, visit: Visit, reading: Reading, keys: list[str], facts: dict[str, Any]
+        self,
+        request: web.Request,
+        send: Send,
+        visit: Visit,
+        reading: Reading,
+        keys: list[str],
+        facts: dict[str, object],
     ) -> None:
         self._request, self._send, self._visit, self._reading, self._keys = request, send, visit, reading, keys
         self._ended = False
@@ -39,7 +44,7 @@ class Relay:
         """Hang up on the server, which makes it stop generating. If it has stopped, wait for the usage first."""
         self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self._reading.finished else 0, self.task.cancel)
 
-    async def _run(self, facts: dict[str, Any]) -> web.StreamResponse:
+    async def _run(self, facts: dict[str, object]) -> web.StreamResponse:
         try:
             with self._visit.episode.span("lm", **facts) as span:
                 self._start_unix = now()

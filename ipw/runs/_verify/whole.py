@@ -87,7 +87,7 @@ def _server(config: RunConfig, connection: Connection, facts: ServerFacts) -> Se
     return Server(_asking(connection, {"ignore_eos": True} if writes_on else {}), room, config.max_tokens)
 
 
-def _asking(connection: Connection, extra: dict[str, Any]) -> Ask:
+def _asking(connection: Connection, extra: dict[str, object]) -> Ask:
     """A call that is tried once, through the client that a run uses."""
     model: Any = without_retries(connection.model)
     model.max_tokens = None
