@@ -80,7 +80,8 @@ def _is_shown(record: logging.LogRecord) -> bool:
     if not (guard := _current.get(None)) or record.levelno < logging.INFO:
         return True
     if record.levelno > logging.INFO:
-        guard._logged.append(record.getMessage())
+        cause = record.exc_info and record.exc_info[1]
+        guard._logged.append(f"{record.getMessage()}: {cause}" if cause else record.getMessage())
     return False
 
 

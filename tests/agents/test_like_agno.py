@@ -243,7 +243,7 @@ def test_a_fault_that_agno_goes_past_is_flagged_but_a_tools_error_is_not(server,
             server.script, server.requests = script, []
             results = ipw.run(agent=way(model=model(), tools=[tool(look)], pre_hooks=hooks), max_queries=1, **QUICK)
             assert results.queries["flags"].fillna("")[0] == flags
-    assert "Agno warns" in caplog.text and "hook-key-123" not in caplog.text
+    assert "failed: no context for [hidden]" in caplog.text and "hook-key-123" not in caplog.text
 
 
 def test_an_answer_that_a_second_model_cut_short_is_truncated(react, model):
