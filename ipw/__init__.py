@@ -9,7 +9,7 @@ if _typing.TYPE_CHECKING:
     from ipw.analysis import Comparison, Results, compare, load
     from ipw.runs import Meter, Study, resume, run, study
 else:
-    __getattr__ = _on_first_use(__name__)
+    __getattr__, _ = _on_first_use(__name__)
 
 __version__ = "0.1.0"
 __all__ = ["Comparison", "Meter", "Results", "Study", "compare", "load", "resume", "run", "study"]

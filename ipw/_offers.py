@@ -6,13 +6,13 @@ So `ipw --help` and the helper processes load only what they need, while mypy an
 import ast
 import functools
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 
-def on_first_use(package: str) -> Callable[[str], object]:
-    """The package's `__getattr__`."""
+def on_first_use(package: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """The package's `__getattr__` and `__dir__`."""
 
     def load(name: str) -> object:
         if not (home := _homes(package).get(name)):
@@ -20,11 +20,11 @@ def on_first_use(package: str) -> Callable[[str], object]:
         setattr(sys.modules[package], name, found := getattr(importlib.import_module(home), name))
         return found
 
-    return load
+    return load, lambda: [*{*vars(sys.modules[package]), *_homes(package)}]
 
 
 @functools.cache
 def _homes(package: str) -> dict[str, str | None]:
-    source = ast.parse(Path(str(sys.modules[package].__file__)).read_bytes())
+    source = ast.parse(pkgutil.get_data(package, "__init__.py") or b"")
     lines = [line for block in source.body if isinstance(block, ast.If) for line in block.body]
     return {alias.name: line.module for line in lines if isinstance(line, ast.ImportFrom) for alias in line.names}

@@ -13,7 +13,7 @@ import ipw
 from ipw.errors import UsageError
 from ipw.scoring import Case, Verdict, find_scorer
 from tests.support.docs import blocks
-from tests.support.server import call, observations, question_of, say
+from tests.support.server import call, fail, observations, question_of, say
 
 MODULES = {block.split()[1]: block for block in blocks("docs/parts.md", "python")}
 
@@ -77,6 +77,24 @@ def test_a_datasets_own_scorer_and_tools_outlast_a_resume(site, server, run):
     folder = run(dataset="sums").path
     (folder / "scores.jsonl").unlink()
     assert ipw.resume(folder).queries.correct.tolist() == [True, True]
+
+
+def test_a_run_does_not_go_on_with_another_version_of_a_part(site, server, run):
+    server.script = [fail(400, "no")]
+    folder = run(dataset="sums").path
+    (metadata := site / "lab_parts-1.0.dist-info/METADATA").write_text(metadata.read_text().replace("1.0", "2.0"))
+    with pytest.raises(UsageError, match=r"from lab-parts 1\.0 to lab-parts 2\.0"):
+        ipw.resume(folder, retry_errors=True)
+
+
+def test_a_changed_question_is_the_one_that_is_asked(site, server, run):
+    with (site / "sums.py").open("a") as file:
+        file.write(
+            'import dataclasses\nSUMS = Dataset("", lambda: [dataclasses.replace(Question("1", "a"), text="b")])'
+        )
+    server.script = [say("1")]
+    run(dataset="sums")
+    assert question_of(server.requests[0]) == "b"
 
 
 def test_a_file_of_several_agents_may_name_an_installed_one(site, server, run):

@@ -2,6 +2,8 @@
 
 from typing import Literal, NotRequired, TypedDict
 
+from ipw._records.note import WarningRecord
+
 
 class DatasetFacts(TypedDict):
     """Which questions were chosen, of how many."""
@@ -15,3 +17,5 @@ class DatasetFacts(TypedDict):
     # Only for hf:ORG/NAME: the commit that was read, and the card's subset, if one holds what was read.
     commit: NotRequired[str]
     subset: NotRequired[str | None]
+    # How the questions were read, where that may not be as meant.
+    warning_records: NotRequired[list[WarningRecord]]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ipw.agents._result import AgentRunResult, Step
     from ipw.agents.react import React
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)
 
 
 __all__ = ["AgentRunResult", "Step"]

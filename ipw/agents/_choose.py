@@ -8,10 +8,9 @@ from agno.agent import Agent
 
 from ipw._names import name_of
 from ipw._parts import resolve
-from ipw._settings import RunConfig
-from ipw._settings.agent import agent_settings
-from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
-from ipw._settings.field import field_named, flags_of
+from ipw._settings.agent import AgentSettings, agent_settings
+from ipw._settings.choice import is_built_in
+from ipw._settings.model import ModelSettings
 from ipw.agents._episode import Solver
 from ipw.agents._outside import agno_agent, function
 from ipw.agents._outside.command import CommandAgent
@@ -26,61 +25,44 @@ from ipw.tools import Tool
 Maker = Callable[[Connection, list[Tool]], Solver]
 
 
-def agent_name(config: RunConfig) -> str:
+def agent_name(agent: object, command: str | None) -> str:
     """What the tables call the agent."""
-    if config.agent_command is not None:
-        return config.agent_command.strip()
-    if isinstance(config.agent, Agent) and config.agent.name:
-        return f"agno:{config.agent.name}"
-    return name_of(config.agent)
+    if command is not None:
+        return command.strip()
+    return f"agno:{agent.name}" if isinstance(agent, Agent) and agent.name else name_of(agent)
 
 
-def maker_for(config: RunConfig) -> Maker:
+def maker_for(agent: object, command: str | None, settings: AgentSettings) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
-    if config.agent_command is None and is_built_in(config.agent):
-        build = resolve("agent", config.agent)
-        return lambda connection, tools: ReactSolver(build(connection.model, tools, **agent_settings(config)))
-    make = _outside_maker(config)
-    _refuse_unused_settings(config)
-    return make
-
-
-def _outside_maker(config: RunConfig) -> Maker:
-    if config.agent_command is not None:
-        if config.agent != "react":
+    if command is not None:
+        if agent != "react":
             raise UsageError("--agent and --agent-command each name an agent. Give one of them.")
-        command = read_command(config.agent_command)
-        return lambda connection, _: CommandAgent(command, connection, config.max_retries)
-    if isinstance(own := _own_agent(config), Agent):
+        program = read_command(command)
+        return lambda connection, _: CommandAgent(program, connection, settings.max_retries)
+    own = _found(agent)
+    if is_built_in(agent):
+        return lambda connection, tools: ReactSolver(own(connection.model, tools, **agent_settings(settings)))
+    if isinstance(own, Agent):
         agno_agent.check(own)
-        return lambda connection, _: agno_agent.AgnoAgent(own, connection.model, Limits.of(config))
+        return lambda connection, _: agno_agent.AgnoAgent(own, connection.model, Limits.of(settings))
     if isinstance(own, React):
         return lambda connection, _: ReactSolver(own, connection.model)
     function.keywords_of(own)
-    return lambda connection, _: function.FunctionAgent(own, connection, config.max_retries)
+    return lambda connection, _: function.FunctionAgent(own, connection, settings.max_retries)
 
 
-def own_connection(config: RunConfig) -> Connection | None:
+def own_connection(agent: object, settings: ModelSettings, *, scope_is_known: bool) -> Connection | None:
     """The model of an agent that brings its own, or None where the run's settings choose the model."""
-    if config.agent_command is not None or is_built_in(config.agent):
+    if is_built_in(agent):
         return None
-    asked = config.model, config.base_url, config.temperature, config.max_tokens
-    if isinstance(own := _own_agent(config), Agent):
+    asked = settings.model, settings.base_url, settings.temperature, settings.max_tokens
+    if isinstance(own := _found(agent), Agent):
         return connection_of(own.model, *asked) if own.model else None
     if isinstance(own, React):
         connection = connection_of(own.model, *asked)
         return dataclasses.replace(connection, engine_facts=(own._connection or connection).engine_facts)
-    scope_is_known = bool(config.energy_scope or config.meter)
     return None if function.takes_model(own) else function.unseen_connection(*asked, scope_is_known=scope_is_known)
 
 
-def _own_agent(config: RunConfig) -> Any:
-    return resolve("agent", config.agent) if isinstance(config.agent, str) else config.agent
-
-
-def _refuse_unused_settings(config: RunConfig) -> None:
-    """The run would record a setting that had no effect."""
-    for name in FOR_BUILT_IN_AGENTS:
-        if getattr(config, name) not in (None, "", (), ("none",)):
-            flag = flags_of(field_named(RunConfig, name))[0]
-            raise UsageError(f"{flag} is for the built-in agents. Leave it out, and set it in your agent's own code.")
+def _found(agent: object) -> Any:
+    return resolve("agent", agent) if isinstance(agent, str) else agent

@@ -17,4 +17,4 @@ if TYPE_CHECKING:
     from ipw.analysis._steps import Steps, stories_of
     from ipw.analysis._summary import plain
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

@@ -81,8 +81,9 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         interrupted_joules += metered.queries.joules[~counts].sum(skipna=False)
         between_joules += metered.between_joules
         for device, own in (metered.device_joules | metered.machine_joules).items():
+            source = sensed.curves[device].source
             used = Device(
-                device.id, device.kind, sensed.curves[device].source, device.sensor, device.name, meter=device.meter
+                device.id, device.kind, source, device.sensor, device.name, meter=device.meter, host=device.host
             )
             joules[used] += own[counts].sum()
             idle_watts[used].append(sensed.idle_watts[device])

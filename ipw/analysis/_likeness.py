@@ -50,7 +50,8 @@ def energy_group(run: Results, kinds: Sequence[str]) -> tuple[str, ...]:
 
 def sees_model(run: Results, kinds: Sequence[str]) -> bool:
     """Whether these kinds include the device that the ledger takes to run the model."""
-    return "machine" in kinds or ("gpu" if devices_of(run, ["gpu"]) else "cpu") in kinds
+    summed = {device["kind"] for device in devices_of(run)}
+    return "machine" in kinds or next((kind for kind in ("gpu", "machine") if kind in summed), "cpu") in kinds
 
 
 def common_basis(runs: Sequence[Results]) -> list[str]:

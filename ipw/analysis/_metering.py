@@ -121,7 +121,8 @@ class Sensed:
         apart = {
             device: curve for device, curve in self.curves.items() if device.kind == "machine" and device not in basis
         }
-        machines = attribute(apart, work).accounts if apart else {}
+        uncounted = attribute(apart, work).accounts if apart else {}
+        machines = {device: own for device, own in (accounts | uncounted).items() if device.kind == "machine"}
         return Metered(
             queries.assign(**_by_device({device: account.queries for device, account in machines.items()})),
             spans.assign(**_by_device({device: account.spans for device, account in machines.items()})),
@@ -131,7 +132,7 @@ class Sensed:
             {device.id: self._facts(device, account) for device, account in accounts.items()},
             ledger,
             phase_notes,
-            {device: account.queries.joules for device, account in machines.items()},
+            {device: account.queries.joules for device, account in uncounted.items()},
         )
 
     def _columns(self, rows: dict[Device, Rows]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ipw._records.note import warned
+from ipw._records.note import Note, warned
 from ipw._records.run import RunRecord
 from ipw._records.summary import Carbon, Metric, Metrics, Summary, Totals
 from ipw.analysis._breakdowns import breakdowns
@@ -75,7 +75,8 @@ def summarize(
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
-    summary = {**summary, **warned([*notes, *energy.warnings])}
+    of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
+    summary = {**summary, **warned([*of_dataset, *notes, *energy.warnings])}
     return plain(summary)
 
 

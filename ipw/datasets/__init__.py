@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ipw.datasets._formats.xlsx import sheets
     from ipw.datasets._questions import Questions
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)
 
 
 __all__ = ["Dataset", "Question"]

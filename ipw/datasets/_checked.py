@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ipw.datasets._dataset import Placed, Question
+from ipw.datasets._dataset import Placed, Question, prompt_of
 from ipw.datasets._formats.row import text_of
 from ipw.errors import IpwError, UsageError
 
@@ -47,7 +47,7 @@ def checked(name: str, read: Callable[[], object]) -> Iterator[tuple[Question, s
             place = question.place if isinstance(question, Placed) else f"{name}, question {number}"
             if not isinstance(question, Question):
                 raise UsageError(f"{place} is {question!r:.60}. Yield an ipw.datasets.Question(id=..., text=...).")
-            values = question.id, question.text, question.prompt, question.expected, question.category
+            values = question.id, question.text, prompt_of(question), question.expected, question.category
             fields = [*values, question.attachment]
             if not (isinstance(question, Placed) and _is_plain(fields)):
                 fields = [_text(place, *each) for each in zip(_FIELDS, fields, strict=True)]

@@ -1,24 +1,27 @@
 """Multiple choice: letter a question's options, and work out which of them its answer means."""
 
 import itertools
-import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ipw.datasets._dataset import Placed
+from ipw._records.note import Note
+from ipw.datasets._dataset import Placed, prompt_of
 from ipw.datasets._formats.row import Row, Unreadable, text_of
+from ipw.datasets._notes import warn
 from ipw.errors import UsageError
 
 LETTERS = tuple("ABCDEFGHIJ")
 _ASK = "Think step by step. End with a line 'FINAL ANSWER: ' and the letter of the right option."
 _LABEL = re.compile(r"[A-Za-z]|[0-9]{1,2}")
 _LETTERED = re.compile(r"\(?([A-Ja-j])(?:[.):] *(.*))?", re.S)
+_LABELLED = re.compile(r"\A\(?\w[.):] *")
+# A column of options is used unasked if more than this part of the first rows' answers point at one.
+_JUDGED_ROWS, _MOST_OF_THEM = 1000, 0.8
 _MOST_UNSETTLED = 10_000
 _OR_WITHOUT = "or ask without options: --choices-column none."
-
-_log = logging.getLogger("ipw")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,7 +41,7 @@ def multiple_choice(question: Placed, options: Sequence[str], letter: str | None
     if not 2 <= len(options) <= len(LETTERS) or letter not in (None, *LETTERS[: len(options)]):
         raise UsageError(f"{question.place} needs 2 to 10 options, and one of their letters as its answer. Correct it.")
     text = question.text + "\n" + "".join(f"\n{mark}. {option}" for mark, option in zip(LETTERS, options, strict=False))
-    return _as_choice(question, text, f"{text}{question.prompt.removeprefix(question.text)}\n\n{_ASK}", letter)
+    return _as_choice(question, text, f"{text}{prompt_of(question).removeprefix(question.text)}\n\n{_ASK}", letter)
 
 
 def _as_choice(of: Placed, text: str, prompt: str, letter: str | None) -> MultipleChoice:
@@ -73,27 +76,32 @@ def options_in(row: Row, column: str) -> Options | None:
 
 def where_needed(rows: Iterator[tuple[Placed, Options | None]]) -> Iterator[tuple[Placed, Options | None]]:
     """The rows with their options if the answers point at those, and else without: they then stand on their own."""
-    held: list[tuple[Placed, Options | None]] = []
-    for question, options in rows:
-        if not (options or held):
-            yield question, None
-            continue
-        held.append((question, options))
-        if options and question.expected is not None:
-            ways = _meanings(question.expected, options).keys()
-            if ways <= {"as its text"} or ("as a label" in ways and _lists(question, options.texts)):
-                break
-            if "as its text" not in ways:
-                yield from itertools.chain(held, rows)
-                return
-        if len(held) > _MOST_UNSETTLED:
-            break
-    if held and not _lists(held[0][0], held[0][1].texts if held[0][1] else ()):
-        _log.warning(
-            "Note: the questions are asked without their options, since no answer is a letter or a position. "
-            "To show them, name their column with --choices-column."
-        )
-    yield from ((question, None) for question, _ in itertools.chain(held, rows))
+    for first in rows:
+        if first[1]:
+            rows = itertools.chain(head := [first, *itertools.islice(rows, _JUDGED_ROWS)], rows)
+            yield from rows if _are_needed(head) else ((question, None) for question, _ in rows)
+            return
+        yield first
+
+
+def _are_needed(head: list[tuple[Placed, Options | None]]) -> bool:
+    ways, unseen = Counter[str](), []
+    for question, options in head:
+        if options:
+            meanings = _meanings(question.expected, options) if question.expected is not None else {}
+            # Options that the question letters are of no use to an answer that is a number.
+            misled = _lists(question, options.texts) and "as a label" not in meanings and "as its text" not in meanings
+            if misled or not all(_LABELLED.sub("", text) in question.text for text in options.texts):
+                ways.update(meanings.keys())
+                unseen.append(question)
+    answered, as_text = sum(question.expected is not None for question in unseen), ways.pop("as its text", 0)
+    if (pointing := max(ways.values(), default=0)) > max(as_text, _MOST_OF_THEM * answered):
+        return True
+    if unseen:
+        why = "may be the options' own text" if pointing else "are not the options' letters or positions"
+        cause = f"The questions were asked without their options, since the answers {why}."
+        warn(Note("options_not_shown", cause, "To show them, name their column with --choices-column."))
+    return False
 
 
 def lettered(rows: Iterable[tuple[Placed, Options | None]]) -> Iterator[Placed]:
@@ -158,5 +166,5 @@ def _lists(question: Placed, texts: Sequence[str]) -> bool:
 
 def _with_options(question: Placed, texts: Sequence[str], letter: str | None) -> MultipleChoice:
     if _lists(question, texts):
-        return _as_choice(question, question.text, question.prompt, letter)
+        return _as_choice(question, question.text, prompt_of(question), letter)
     return multiple_choice(question, texts, letter)

@@ -21,10 +21,15 @@ class Question:
     # A file's path, or whatever the dataset's `fetch` turns into one.
     attachment: str | None = None
 
-    def __post_init__(self) -> None:
-        if not self.prompt:
-            named = self.attachment and f"{self.text}\n\nAttached file: {PurePath(self.attachment).name}"
-            object.__setattr__(self, "prompt", named or self.text)
+
+def prompt_of(question: Question) -> str:
+    """The user's message."""
+    named = question.attachment and f"{question.text}\n\nAttached file: {PurePath(question.attachment).name}"
+    return question.prompt or named or question.text
+
+
+def _as_it_is(attachment: str) -> str:
+    return attachment
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,7 +54,7 @@ class Dataset:
     # Where its answers are published, as ORG/NAME or another part of an address. The web tools refuse these.
     answers_at: Sequence[str] = ()
     # Turns a chosen question's attachment, its first argument, into a local file.
-    fetch: Callable[..., str | os.PathLike[str]] = lambda attachment: attachment
+    fetch: Callable[..., str | os.PathLike[str]] = _as_it_is
 
     def __post_init__(self) -> None:
         for field in ("tools", "splits", "answers_at"):

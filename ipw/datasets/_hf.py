@@ -1,6 +1,5 @@
 """Any dataset on the Hugging Face hub: which files of which commit hold the table that was asked for."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -8,18 +7,18 @@ from typing import NamedTuple
 
 from ipw._hub import dataset_files, download
 from ipw._names import suggestion
+from ipw._records.note import Note
 from ipw.datasets import _library
 from ipw.datasets._dataset import Dataset
 from ipw.datasets._formats import SUFFIXES
 from ipw.datasets._formats.row import Row
+from ipw.datasets._notes import warn
 from ipw.datasets._source import SPLITS, split_of
 from ipw.datasets._table import reader
 from ipw.errors import UsageError
 
 _SHARD = re.compile(r"[-_]\d+-of-\d+[^/]*$|(?<=/)\d+\.parquet$")
 _NOT_DATA = re.compile(r"(?:^|/)(?:\.|(?:dataset_infos?|dataset_dict|state|config|licen[sc]e|readme)\.\w+$)", re.I)
-
-_log = logging.getLogger("ipw")
 
 
 class Table(NamedTuple):
@@ -93,15 +92,15 @@ def _chosen(
             known = suggestion(part, subsets, "" if subsets else "Its card names none; leave out --subset.")
             raise UsageError(f"{repository.name} has no subset or data file {part!r}. {known:.400}") from error
         raise
+    by_name = f"By the files' names, {name} is {', '.join(table.files):.200}"
     if refusal and subsets:
-        _log.warning("Note: by the files' names, %s is %.200s. %s", name, ", ".join(table.files), refusal)
+        cause, _, remedy = str(refusal).partition("\n")
+        warn(Note("card_not_followed", f"{by_name}. {cause}", remedy))
     if resolved and subsets and (not split or split in resolved.splits):
         on_card = _on_card(name, resolved.splits, split)
         if set(on_card.files) != set(table.files):
-            _log.warning(
-                "Note: by the files' names, %s is %.200s, but its card gives %.200s. For those, add --subset %s.",
-                *(name, ", ".join(table.files), ", ".join(on_card.files), resolved.name),
-            )
+            cause = f"{by_name}, but its card gives {', '.join(on_card.files):.200}."
+            warn(Note("card_not_followed", cause, f"For those, add --subset {resolved.name}."))
     return table, resolved
 
 

@@ -17,6 +17,7 @@ from ipw._settings.dataset import DatasetSettings
 from ipw.datasets import _checked, _find
 from ipw.datasets._choices import MultipleChoice
 from ipw.datasets._dataset import Question
+from ipw.datasets._notes import keeping_notes
 from ipw.errors import UsageError
 
 _MOST_ATTACHMENT_BYTES = 100_000_000
@@ -37,6 +38,12 @@ class Questions:
     """Iterates over the chosen questions, as often as asked. Attachments are local paths."""
 
     def __init__(self, settings: DatasetSettings) -> None:
+        with keeping_notes() as notes:
+            self._open(settings)
+        if notes:
+            self.facts["warning_records"] = [note.record() for note in notes]
+
+    def _open(self, settings: DatasetSettings) -> None:
         self._name, self._seed, most = settings.dataset, settings.seed, settings.max_queries
         given = {setting: getattr(settings, setting) for setting in _find.OFFERED}
         own_scorer = settings.scorer == "judge" or settings.scorer not in (None, *built_in("scorer"))

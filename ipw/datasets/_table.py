@@ -8,9 +8,11 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath, PureWindowsPath
 
+from ipw._records.note import Note
 from ipw.datasets._choices import Options, lettered, options_in, where_needed
 from ipw.datasets._dataset import Placed
 from ipw.datasets._formats.row import Row, key_of
+from ipw.datasets._notes import warn
 from ipw.errors import UsageError
 
 _log = logging.getLogger("ipw")
@@ -66,7 +68,7 @@ def _questions(
 ) -> Iterator[tuple[Placed, Options | None]]:
     found: dict[str, str | None] = {}
     spellings: dict[str, str] = {}
-    say_once = functools.cache(_log.log)
+    say_once = functools.cache(_log.info)
 
     # The rows of a JSON file need not all have the same keys.
     @functools.lru_cache(64)
@@ -88,14 +90,18 @@ def _questions(
             raise _no_column(name, "question", named, row.cells)
         text = row.text(roles["question"]).strip()
         id = row.text(roles["id"]).strip() if "id" in roles else str(number)
-        options = _options(row, roles["choices"], "choices" in named, say_once) if "choices" in roles else None
+        options = _options(row, roles["choices"], "choices" in named) if "choices" in roles else None
         expected = _answer(row, roles["answer"], own_scorer) if "answer" in roles else None
-        if expected and (classes := row.classes.get(roles["answer"])):
+        if (
+            expected
+            and (classes := row.classes.get(roles["answer"]))
+            and (options or not _asks_for_a_number(text, len(classes)))
+        ):
             expected, options = _class_named(row, roles["answer"], classes, options)
-            say_once(logging.INFO, "The numbers under %r are read as the names of their classes.", roles["answer"])
+            say_once("The numbers under %r are read as the names of their classes.", roles["answer"])
         if expected and "####" in expected and (worked := _WORKED.search(expected)):
             expected = worked[1]
-            say_once(logging.INFO, "Of a worked answer, the number after #### counts.")
+            say_once("Of a worked answer, the number after #### counts.")
         category = _cell(row, roles["category"]) if "category" in roles else None
         attachment = _attachment(row, roles["attachment"], name) if "attachment" in roles else None
         category = category and first_spelling(category)
@@ -156,14 +162,18 @@ def _answer(row: Row, column: str, own_scorer: bool) -> str | None:
     return _cell(row, column)
 
 
-def _options(row: Row, column: str, is_named: bool, say_once: Callable[..., None]) -> Options | None:
+def _options(row: Row, column: str, is_named: bool) -> Options | None:
     if (options := options_in(row, column)) or str(row.cells[column]).strip() in ("", "None", "nan", "[]", "{}"):
         return options
     remedy = 'Write them as ["first", "second"].'
     if is_named:
         raise UsageError(f"{row.place}: {column!r} holds {row.cells[column]!r:.60}, not a list of options. {remedy}")
-    say_once(logging.WARNING, "Note: where %r holds no list of options, the model does not see it. %s", column, remedy)
+    warn(Note("options_not_shown", f"Where {column!r} holds no list of options, the model does not see it.", remedy))
     return None
+
+
+def _asks_for_a_number(question: str, classes: int) -> bool:
+    return {*map(str, range(classes))} <= {*re.findall(r"\b\d+\b", question)}
 
 
 def _class_named(

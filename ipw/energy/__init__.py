@@ -12,4 +12,4 @@ if TYPE_CHECKING:
     from ipw.energy._skew import skew_at
     from ipw.energy._work import Usage, Work
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

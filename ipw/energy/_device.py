@@ -30,6 +30,8 @@ class Device:
     meter: str | None = None
     # Whether the model runs on its machine.
     beside_model: bool = True
+    # The first remote meter on its machine, or None where that is this machine.
+    host: str | None = None
 
     def record(self) -> DeviceRecord:
         """For JSON."""
@@ -54,7 +56,8 @@ def model_devices(devices: Iterable[Device]) -> list[Device]:
 
 
 def counted(devices: Iterable[Device]) -> list[Device]:
-    """Those whose joules are added up. A whole machine contains the others, and stands in where none is measured."""
+    """Those whose joules are added up. A whole machine contains its devices, and stands in where none is measured."""
     devices = list(devices)
-    parts, machines = ([device for device in devices if (device.kind == "machine") == whole] for whole in (False, True))
-    return parts if not machines or any(device.source != "estimate" for device in parts) else machines
+    measured = {device.host for device in devices if device.kind != "machine" and device.source != "estimate"}
+    by_machine = {device.host for device in devices if device.kind == "machine"} - measured
+    return [device for device in devices if (device.kind == "machine") == (device.host in by_machine)]

@@ -10,4 +10,4 @@ if TYPE_CHECKING:
     from ipw.models._prices import Prices
     from ipw.models._server import asking_for_timings, denies_tools, describe, served_models, token_counters
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

@@ -10,4 +10,4 @@ if TYPE_CHECKING:
     from ipw.report._progress import Progress, ProgressDisplay
     from ipw.report._terminal import print_comparison, print_query, print_summary
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

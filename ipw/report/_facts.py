@@ -1,5 +1,6 @@
 """A run or a comparison as plain text and tables, which the terminal, the page and the exports all show."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -146,7 +147,8 @@ def _energy(summary: Summary) -> dict[str, str]:
         )
     if machines := [own for own in summary["machines"] if own not in devices]:
         source = "estimated" if any(own["source"] == "estimate" for own in machines) else "measured"
-        shown["Whole machine"] = f"{figure(totals['machine_joules'])} J {source}, of which the devices drew a part"
+        joules = sum(math.nan if own["joules"] is None else own["joules"] for own in machines)
+        shown["Whole machine"] = f"{figure(joules)} J {source}, of which its devices drew a part"
     if totals["joules"] and summary["energy_scope"] != "client":
         shown["Split"] = ", ".join(
             f"{label} {percent(joules / totals['joules'])}" for label, joules in parts_of(totals).items()

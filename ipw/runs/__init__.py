@@ -15,4 +15,4 @@ if TYPE_CHECKING:
     from ipw.runs._verify.result import as_text
     from ipw.runs._verify.whole import verify
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

@@ -50,7 +50,7 @@ def record_of(setup: Setup) -> RunFacts:
     facts = machine_facts(config, connection, setup.sampler)
     record: RunFacts = {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "agent": agent_name(config),
+        "agent": agent_name(config.agent, config.agent_command),
         **facts,
         "dataset": setup.questions.facts,
         "scorer": setup.scorer.name,
@@ -67,6 +67,12 @@ def record_of(setup: Setup) -> RunFacts:
         },
     }
     return stored(record)
+
+
+def outside_versions(record: RunFacts) -> str:
+    """The packages that a run's parts are from."""
+    own = {"ipw", "python", *_PACKAGES}
+    return ", ".join(f"{name} {version}" for name, version in sorted(record["versions"].items()) if name not in own)
 
 
 def _outside_packages(setup: Setup) -> dict[str, str]:

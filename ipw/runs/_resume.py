@@ -14,7 +14,7 @@ from ipw._settings.file import every_agent_in
 from ipw.analysis import Results
 from ipw.errors import UsageError
 from ipw.runs._past import past_of
-from ipw.runs._provenance import OBJECT, record_of, stored
+from ipw.runs._provenance import OBJECT, outside_versions, record_of, stored
 from ipw.runs._run import Outcome, record_and_report, report
 from ipw.runs._runner import OnProgress
 from ipw.runs._scoring import open_scorer, score_folder
@@ -121,6 +121,7 @@ def _identity(record: RunFacts) -> dict[str, str | None]:
     return {
         "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",
         "sensors": ", ".join(devices),
+        "packages of its parts": outside_versions(record),
         "model": " ".join(str(part) for part in (record["model"], server["model"], server["quantization"]) if part),
         # Unknown after a warm-up that failed.
         "tool protocol": record["agent_facts"].get("tool_protocol"),

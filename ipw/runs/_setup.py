@@ -10,7 +10,9 @@ from ipw._parts import named_by, resolve
 from ipw._records.calls import AgentFacts
 from ipw._records.run import Scope
 from ipw._settings import RunConfig
-from ipw.agents import Maker, Solver, agent_name, maker_for, own_connection
+from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
+from ipw._settings.field import field_named, flags_of
+from ipw.agents import Maker, Solver, maker_for, own_connection
 from ipw.datasets import Questions
 from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models import Connection, Prices, check_spec, connect, is_embedded, served_models
@@ -45,7 +47,9 @@ def open_questions(config: RunConfig) -> contextlib.closing[Questions]:
 
 def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
     """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
-    make_agent = maker_for(config)
+    make_agent = maker_for(config.agent, config.agent_command, config)
+    if config.agent_command is not None or not is_built_in(config.agent):
+        _refuse_unused_settings(config)
     for sensor in sorted(set(config.sensors) - {"auto"}):
         resolve("sensor", sensor)
     check_spec(config.model, config.base_url)
@@ -56,10 +60,24 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     if scorer.name in ("choice", "number"):
         _check_truths(questions, scorer)
     wanted = named_by(tools_for, vars(config))
-    wanted.setdefault("tools", questions.dataset.tools if agent_name(config) == "react" else ())
+    wanted.setdefault(
+        "tools", questions.dataset.tools if config.agent == "react" and config.agent_command is None else ()
+    )
     tools = tools_for(answers_at=questions.dataset.answers_at, **wanted)
     stack.callback(lambda: [tool.close() for tool in tools if tool.close])
     return make_agent, questions, scorer, tools
+
+
+def _refuse_unused_settings(config: RunConfig) -> None:
+    """The run would record a setting that had no effect."""
+    for name in FOR_BUILT_IN_AGENTS:
+        if getattr(config, name) not in (None, "", (), ("none",)):
+            flag = flags_of(field_named(RunConfig, name))[0]
+            raise UsageError(f"{flag} is for the built-in agents. Leave it out, and set it in your agent's own code.")
+
+
+def _agents_connection(config: RunConfig) -> Connection | None:
+    return own_connection(config.agent, config, scope_is_known=bool(config.energy_scope or config.meter))
 
 
 def _check_truths(questions: Questions, scorer: Scorer) -> None:
@@ -75,7 +93,7 @@ def _check_truths(questions: Questions, scorer: Scorer) -> None:
 
 def _check_priced(config: RunConfig) -> None:
     """Only the embedded engine is known to be free: a loopback server may be a gateway to a provider."""
-    connection = own_connection(config)
+    connection = _agents_connection(config)
     if connection is None and not is_embedded(config.model, config.base_url):
         connection = connected(config)
     if connection and not Prices(connection).facts:
@@ -87,7 +105,7 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        connection = own_connection(config) or connected(config)
+        connection = _agents_connection(config) or connected(config)
         stack.callback(connection.close)
         prices = Prices(connection)
         agent = stack.enter_context(contextlib.closing(make_agent(connection, tools)))

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ipw.scoring._case import Case, Verdict
     from ipw.scoring._scorer import Scorer, find_scorer
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)
 
 
 __all__ = ["Case", "Verdict"]

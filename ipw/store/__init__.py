@@ -9,4 +9,4 @@ if TYPE_CHECKING:
     from ipw.store._shareable import is_recorded, write_shareable
     from ipw.store._study import cell_path, files_of, page_path, place_cell
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

@@ -15,4 +15,4 @@ if TYPE_CHECKING:
     from ipw.telemetry._spans import Cancels, OpenSpan, Span, pair_events, total_tokens
     from ipw.telemetry.events import Event, EventRecorder
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)

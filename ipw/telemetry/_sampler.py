@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import dataclasses
+import logging
 import os
 import sys
 import threading
@@ -24,6 +25,7 @@ from ipw.telemetry.sensors import _BUILT_IN
 
 # Only a `find` that hangs, or a read that hangs with the GIL held, takes this long.
 MOST_WAIT_SECONDS = 120.0
+_SLOW_SECONDS = 10.0
 
 
 class Sampler:
@@ -38,6 +40,7 @@ class Sampler:
         self._followers: list[Follower] = []
         self.devices: list[Device] = []
         claimed: set[str] = set()
+        hosts: dict[str, str | None] = {kernel(): None}
         with contextlib.ExitStack() as stack:
             for number, url in enumerate(settings.meter or (), 1):
                 # Only a remote meter needs pydantic, which scripts/check_gpu does without.
@@ -47,7 +50,8 @@ class Sampler:
                 self._followers.append(follower := Follower(link, f"meter{number}", claimed))
                 stack.callback(follower.wait)
                 beside = not model_here or follower.about.kernel == kernel()
-                self.devices += [dataclasses.replace(device, beside_model=beside) for device in follower.devices]
+                host = hosts.setdefault(follower.about.kernel, follower.name)
+                self.devices += [dataclasses.replace(own, beside_model=beside, host=host) for own in follower.devices]
             self._start_process(stack, outside=not {"auto", *_BUILT_IN}.issuperset(settings.sensors))
             request = {"names": settings.sensors, "offered": offered_by(settings), "use_gpus": use_gpus}
             meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed]}
@@ -70,7 +74,9 @@ class Sampler:
 
     def _ask(self, request: object) -> Any:
         limit = threading.Timer(MOST_WAIT_SECONDS, self._child.process.kill)
+        slow = threading.Timer(_SLOW_SECONDS, logging.getLogger("ipw").info, ["Waiting for the sensors to answer."])
         limit.start()
+        slow.start()
         began = now()
         try:
             return self._child.ask(request)
@@ -82,6 +88,7 @@ class Sampler:
             ) from None
         finally:
             limit.cancel()
+            slow.cancel()
 
     def start(self, path: Path) -> None:
         """Append to `path`. Every device has a reading when this returns."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ipw.tools._context import CURRENT, Media, QueryContext
     from ipw.tools._tool import Tool, ToolError, as_text
 else:
-    __getattr__ = on_first_use(__name__)
+    __getattr__, __dir__ = on_first_use(__name__)
 
 # name -> the function or class that is the tool; a class takes its params as keywords,
 # and gets those that are named in `ToolSettings` from the run.

@@ -30,6 +30,12 @@ def test_a_machine_is_never_added_to_its_devices(devices, basis, source):
     assert summary["totals"]["machine_joules"] == summary["machines"][0]["joules"] == pytest.approx(400)
 
 
+def test_a_machine_contains_only_the_devices_of_its_own_host():
+    elsewhere = WALL | {"id": "far", "host": "meter1"}
+    queries = ipw.load(recorded([100], devices=[CPU | {"beside_model": False}, WALL, elsewhere])).queries
+    assert [queries[name][0] for name in ("joules", "machine_joules")] == pytest.approx([200, 200])
+
+
 def test_runs_on_unlike_devices_can_be_compared_by_their_machines(main):
     runs = [recorded([100, 300], devices=[GPU, CPU, WALL]), recorded([200, 600], devices=[WALL])]
     assert "add --basis machine" in " ".join(ipw.compare(runs).notes)
@@ -38,7 +44,7 @@ def test_runs_on_unlike_devices_can_be_compared_by_their_machines(main):
     assert {row["basis"] for row in rows} == {"measured machine"}
     with pytest.raises(UsageError, match="Give --basis machine alone"):
         ipw.compare(runs, basis=["machine", "gpu"])
-    assert "400 J measured, of which the devices drew a part" in main("report", runs[0]).stdout
+    assert "400 J measured, of which its devices drew a part" in main("report", runs[0]).stdout
 
 
 def test_a_device_that_is_named_like_its_kind_leaves_the_kinds_column_whole():

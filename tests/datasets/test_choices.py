@@ -48,7 +48,10 @@ def test_the_rows_show_how_an_answer_names_its_option(options, answers, letters)
         (CITIES, [None], "Which?"),
         (NUMBERS, ["2", "1"], "Which?"),
         ([*CITIES * 4], ["Bern"], "Which?"),
+        (["short", "english"], ["2", "4"], "Which?"),
         (CITIES, ["b"], "Which? A) Oslo B) Lima C) Bern"),
+        (CITIES, ["1", "3"], "Reply with the number: 1) Oslo 2) Lima 3) Bern"),
+        (["A. Oslo", "B. Lima"], ["B"], "Which? (A)Oslo (B)Lima"),
     ],
 )
 def test_a_table_whose_answers_need_no_options_is_read_without_them(options, answers, question, caplog):
@@ -56,6 +59,19 @@ def test_a_table_whose_answers_need_no_options_is_read_without_them(options, ans
         assert [(own.prompt.partition("\n")[0], own.expected) for own in questions] == [(question, a) for a in answers]
         assert [own.text for own in questions] == [question] * len(answers) and questions.dataset.scorer == "auto"
     assert ("--choices-column" in caplog.text) == (question == "Which?")
+
+
+def test_the_first_row_does_not_decide_for_the_others():
+    rows = [{"question": text, "choices": CITIES, "answer": "B"} for text in ("A. Oslo B. Lima C. Bern", "Which?")]
+    assert pairs(write_jsonl(Path("q.jsonl"), rows))[1] == ("Which?\n\nA. Oslo\nB. Lima\nC. Bern", "B")
+    assert pairs(table(CITIES, [0, 2], question="A. Oslo B. Lima C. Bern"))[1] == ("A. Oslo B. Lima C. Bern", "C")
+    with pytest.raises(UsageError, match="line 10"):
+        load(table(CITIES, "ABCABCABCE"))
+
+
+def test_options_that_were_not_shown_are_a_warning_of_the_run(run, server):
+    server.script = [say("Lima")]
+    assert run(dataset=table(CITIES, ["Lima"])).summary["warning_records"][0]["code"] == "options_not_shown"
 
 
 def test_one_position_that_is_no_options_text_shows_that_all_are_positions():
@@ -84,7 +100,7 @@ def test_arc_mixes_letters_and_numbers_as_labels():
 )
 def test_an_answer_that_is_in_doubt_is_refused(options, answers, settings, message):
     with pytest.raises(UsageError, match=message):
-        load(table(options, answers), **settings)
+        load(table(options, answers), **{"choices_column": "choices"} | settings)
 
 
 def test_the_column_can_be_named_or_left_out():

@@ -108,6 +108,8 @@ def classes_card(*names):
 
 
 def test_a_class_is_known_by_its_name(serve):
+    serve({"README.md": classes_card("bad", "good"), "test.csv": b"text,label\nReply 0 or 1,1\n"})
+    assert pairs("hf:a/b") == [("Reply 0 or 1", "1")]
     serve({"README.md": classes_card("bad", "good"), "test.csv": b"text,label\na,1\nb,bad\nc,-1\n"})
     assert pairs("hf:a/b") == [("a", "good"), ("b", "bad"), ("c", None)]
     serve({"README.md": classes_card("1", "2"), "test.csv": b"text,label\na,1\n"})

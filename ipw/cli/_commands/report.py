@@ -1,6 +1,8 @@
 """ipw report"""
 
+import contextlib
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,7 +34,9 @@ def command(
     if scorer or judge_model:
         from ipw.runs import score_again
 
-        score_again(folder, scorer, judge_model, judge_base_url)
+        # What a scorer prints stays out of the results.
+        with contextlib.redirect_stdout(sys.stderr):
+            score_again(folder, scorer, judge_model, judge_base_url)
     if query is None:
         show(rebuild(folder, carbon_intensity), as_json, breakdowns=True)
     else:
