@@ -11,7 +11,7 @@ from agno.models.message import Message
 from agno.models.response import ModelResponse
 
 from ipw._agno_private import on_the_wire
-from ipw.models import asking_for_timings
+from ipw.models import asking_for_timings, post_chat
 
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
 
@@ -38,9 +38,7 @@ def complete(model: Any, request: Request, extra: Mapping[str, object], seen: di
     )
     options = {option: body.pop(name) for name, option in _OPTIONS.items() if name in body}
     messages = on_the_wire(model, request["messages"], request.get("compress_tool_results", False))
-    reply = model.get_client().post(
-        "/chat/completions", cast_to=object, body={"model": model.id, "messages": messages, **body}, options=options
-    )
+    reply = post_chat(model, {"model": model.id, "messages": messages, **body}, options)
     match reply:
         case {"error": {"message": problem}} | {"error": str() as problem} if problem:
             raise ValueError(problem)

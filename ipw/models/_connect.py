@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-import openai
 from agno.models.base import Model
 from agno.models.openai import OpenAIChat
 from agno.models.openai.like import OpenAILike
@@ -19,6 +18,7 @@ from ipw._agno_private import falls_back_on_openais_key
 from ipw._child import Child
 from ipw._records.run import EngineFacts, Scope
 from ipw.errors import IpwError, UsageError
+from ipw.models._post import ServerClient
 from ipw.models._server import SGLang, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
 
@@ -160,7 +160,7 @@ def _server(name: str, base_url: str) -> Connection:
 
 def _compatible(name: str, address: str, key: str, kind: type[OpenAILike] = OpenAILike) -> OpenAILike:
     # A proxy from the environment cannot reach this machine's loopback.
-    client = {"http_client": openai.DefaultHttpxClient(trust_env=False)} if is_loopback(address) else None
+    client = {"http_client": ServerClient(trust_env=not is_loopback(address))}
     return kind(id=name, base_url=address, api_key=key, client_params=client)
 
 

@@ -10,7 +10,7 @@ from agno.run.base import RunStatus
 from ipw.agents._driver import quiet
 from ipw.agents.react import React
 from ipw.errors import ModelError
-from tests.support.server import call, calls, fail, observations, question_of, say
+from tests.support.server import Raw, call, calls, fail, observations, question_of, say
 
 
 def kind_of(text: str) -> str:
@@ -106,3 +106,19 @@ def test_other_keywords_go_to_agno(server, model):
     assert hooked == [("kind_of", {"text": "a"})] and observations(server.requests[1]) == ["str"]
     with pytest.raises(TypeError, match="Did you mean 'max_iterations'"):
         React(model, [], max_iteration=3)
+
+
+def test_a_spec_sends_what_openais_client_would(server, model, monkeypatch):
+    """Also the cookie by which a load balancer keeps a client on one server."""
+    seen, reply_to = [], server.reply_to
+    server.reply_to = lambda *request: seen.append(request) or reply_to(*request)
+    server.script = [Raw(say("3"), headers={"Set-Cookie": "node=7"})]
+    monkeypatch.setenv("IPW_API_KEY", "none")
+    model.max_tokens = 4096
+    for agent in (React(model, [kind_of]), React("m", [kind_of], base_url=server.url)):
+        assert [agent.run("Blåbær?").content for _ in range(2)] == ["3", "3"]
+    theirs, ours = (
+        (body, path, {name.lower(): value for name, value in headers.items() if "stainless" not in name.lower()})
+        for body, path, headers in seen[1::2]
+    )
+    assert ours == theirs and ours[2]["cookie"] == "node=7"
