@@ -34,6 +34,11 @@ class Part:
     package: str | None = None
     version: str = ""
 
+    @property
+    def origin(self) -> str:
+        """Where it is from."""
+        return f"{self.package} {self.version}" if self.package else "ipw"
+
     def load(self) -> Any:
         """Import it. A failure is one line."""
         if self.name == self.target and str(Path.cwd()) not in sys.path:

@@ -9,7 +9,6 @@ import typer
 from ipw._text import inert
 from ipw.cli._options import Json
 from ipw.errors import UsageError
-from ipw.store import cell_path
 
 By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
 Basis = Annotated[
@@ -61,5 +60,7 @@ def command(
 
 def folders_among(paths: list[Path]) -> list[Path]:
     """A study stands for its cells. A shell's wildcard also matches the files that lie beside the runs."""
+    from ipw.store import cell_path
+
     found = (sorted(path.glob(str(cell_path(Path(), "[!.]*")))) or [path] for path in paths if not path.is_file())
     return [folder for folders in found for folder in folders]

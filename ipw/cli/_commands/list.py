@@ -5,7 +5,6 @@ import inspect
 import logging
 import sys
 
-from ipw._parts import PACKAGES, Part, every
 from ipw._text import inert
 from ipw.errors import UsageError
 
@@ -20,6 +19,8 @@ _TITLES = {
 
 def command() -> None:
     """Show the agents, datasets, tools, scorers and sensors, and the package that each is from."""
+    from ipw._parts import PACKAGES, every
+
     for kind in PACKAGES:
         print(_TITLES[kind])
         for part in (parts := every(kind)):
@@ -31,12 +32,8 @@ def command() -> None:
                 continue
             if sum(other.name == part.name for other in parts) > 1 and part.package:
                 about = f"Its name is taken; write {part.target}. {about}"
-            width = max(len(_origin(other)) for other in parts)
-            print(inert(f"  {part.name:<17} {_origin(part):<{width}}  {about}").rstrip())
-
-
-def _origin(part: Part) -> str:
-    return f"{part.package} {part.version}" if part.package else "ipw"
+            width = max(len(other.origin) for other in parts)
+            print(inert(f"  {part.name:<17} {part.origin:<{width}}  {about}").rstrip())
 
 
 def _about(part: object) -> str:
