@@ -1,6 +1,7 @@
 """Record: keep the right number of queries in flight, and append each one to the journal."""
 
 import contextlib
+import gc
 import itertools
 import queue
 import threading
@@ -53,6 +54,10 @@ class Runner:
         with contextlib.ExitStack() as files, contextlib.ExitStack() as stack:
             self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender()))
             self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender()))
+            # Walking all that was imported would stall some query for a fifth of a second.
+            if not gc.get_freeze_count():
+                files.callback(gc.unfreeze)
+            gc.freeze()
             readings, sampler = self._folder.readings_path(number), self._setup.sampler
             stack.enter_context(
                 Recorder(sampler, readings, idle_seconds=config.idle_seconds, number=number, add=self._add_for_good)
