@@ -23,7 +23,7 @@ class DeviceRecord(TypedDict):
     clock_error_seconds: float
     meter: str | None
     beside_model: bool
-    host: NotRequired[str | None]
+    host_meter: NotRequired[str | None]
 
 
 class Probe(TypedDict):

@@ -20,7 +20,7 @@ class SharedDevice(TypedDict):
     clock_error_seconds: float
     meter: str | None
     beside_model: bool
-    host: NotRequired[str | None]
+    host_meter: NotRequired[str | None]
 
 
 class SharedSensors(TypedDict):

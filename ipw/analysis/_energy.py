@@ -83,7 +83,13 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         for device, own in (metered.device_joules | metered.machine_joules).items():
             source = sensed.curves[device].source
             used = Device(
-                device.id, device.kind, source, device.sensor, device.name, meter=device.meter, host=device.host
+                device.id,
+                device.kind,
+                source,
+                device.sensor,
+                device.name,
+                meter=device.meter,
+                host_meter=device.host_meter,
             )
             joules[used] += own[counts].sum()
             idle_watts[used].append(sensed.idle_watts[device])

@@ -31,7 +31,7 @@ class Device:
     # Whether the model runs on its machine.
     beside_model: bool = True
     # The first remote meter on its machine, or None where that is this machine.
-    host: str | None = None
+    host_meter: str | None = None
 
     def record(self) -> DeviceRecord:
         """For JSON."""
@@ -58,6 +58,6 @@ def model_devices(devices: Iterable[Device]) -> list[Device]:
 def counted(devices: Iterable[Device]) -> list[Device]:
     """Those whose joules are added up. A whole machine contains its devices, and stands in where none is measured."""
     devices = list(devices)
-    measured = {device.host for device in devices if device.kind != "machine" and device.source != "estimate"}
-    by_machine = {device.host for device in devices if device.kind == "machine"} - measured
-    return [device for device in devices if (device.kind == "machine") == (device.host in by_machine)]
+    measured = {device.host_meter for device in devices if device.kind != "machine" and device.source != "estimate"}
+    by_machine = {device.host_meter for device in devices if device.kind == "machine"} - measured
+    return [device for device in devices if (device.kind == "machine") == (device.host_meter in by_machine)]

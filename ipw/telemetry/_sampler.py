@@ -51,7 +51,9 @@ class Sampler:
                 stack.callback(follower.wait)
                 beside = not model_here or follower.about.kernel == kernel()
                 host = hosts.setdefault(follower.about.kernel, follower.name)
-                self.devices += [dataclasses.replace(own, beside_model=beside, host=host) for own in follower.devices]
+                self.devices += [
+                    dataclasses.replace(own, beside_model=beside, host_meter=host) for own in follower.devices
+                ]
             self._start_process(stack, outside=not {"auto", *_BUILT_IN}.issuperset(settings.sensors))
             request = {"names": settings.sensors, "offered": offered_by(settings), "use_gpus": use_gpus}
             meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed]}

@@ -31,7 +31,7 @@ def test_a_machine_is_never_added_to_its_devices(devices, basis, source):
 
 
 def test_a_machine_contains_only_the_devices_of_its_own_host():
-    elsewhere = WALL | {"id": "far", "host": "meter1"}
+    elsewhere = WALL | {"id": "far", "host_meter": "meter1"}
     queries = ipw.load(recorded([100], devices=[CPU | {"beside_model": False}, WALL, elsewhere])).queries
     assert [queries[name][0] for name in ("joules", "machine_joules")] == pytest.approx([200, 200])
 
