@@ -71,6 +71,11 @@ _FLAGS = (
         "no_network", "called a web tool that had no network.", "Check it and --searxng-url, or replay a --web-cache."
     ),
     Note(
+        "web_blocked",
+        "had a search or a page refused by its server, as happens after too many requests.",
+        "Lower --concurrency, or give --searxng-url, and run again.",
+    ),
+    Note(
         "web_replayed",
         "got web replies from --web-cache, so their joules omit the download.",
         "Compare like with like.",

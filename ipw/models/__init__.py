@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
-    from ipw.models._connect import CAPS, Connection, check_spec, connect, is_embedded, is_loopback
-    from ipw.models._own import address_of, connection_of
+    from ipw.models._address import address_of, is_loopback
+    from ipw.models._connect import CAPS, Connection, check_spec, connect, is_embedded
+    from ipw.models._own import connection_of
     from ipw.models._post import post_chat
     from ipw.models._prices import Prices
     from ipw.models._server import asking_for_timings, denies_tools, describe, served_models, token_counters

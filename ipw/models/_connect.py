@@ -1,7 +1,6 @@
 """Open the model that a spec names."""
 
 import dataclasses
-import ipaddress
 import os
 import re
 import secrets
@@ -18,8 +17,9 @@ from ipw._agno_private import falls_back_on_openais_key
 from ipw._child import Child
 from ipw._records.run import EngineFacts, Scope
 from ipw.errors import IpwError, UsageError
+from ipw.models._address import api_address, is_loopback, ollama_address
 from ipw.models._post import ServerClient
-from ipw.models._server import SGLang, is_sglang, served_models
+from ipw.models._server import SGLang, is_forwarded, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
 
 _OPENAI_NAME = re.compile(r"(gpt-|chatgpt-|ft:|o\d)")
@@ -67,6 +67,8 @@ def connect(
         max_tokens = max_tokens or (_DEMONSTRATION_MAX_TOKENS if spec == "local" else None)
     else:
         connection = _elsewhere(spec, base_url)
+        if not connection.hosted and is_forwarded(connection.model):
+            connection = dataclasses.replace(connection, scope="client", hosted=True)
         if not connection.hosted and is_sglang(model := connection.model):
             assert isinstance(model, OpenAILike)
             connection = dataclasses.replace(
@@ -90,16 +92,6 @@ def check_spec(spec: str, base_url: str | None) -> None:
 def is_embedded(spec: str, base_url: str | None) -> bool:
     """Whether ipw runs this model itself."""
     return not base_url and (spec == "local" or spec.startswith("hf:") or spec.lower().endswith(".gguf"))
-
-
-def is_loopback(url: str) -> bool:
-    """Whether `url` is on this machine, by its look alone."""
-    host = urlsplit(url).hostname or ""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
 
 
 def _embedded(spec: str, slots: int, context_tokens: int, threads: int | None) -> Connection:
@@ -131,7 +123,7 @@ def _elsewhere(spec: str, base_url: str | None) -> Connection:
     if spec.endswith(":") or (provider in ("ollama", "vllm") and not name and not base_url):
         raise UsageError(f"{spec!r} names no model. Write {provider}:NAME.")
     if provider == "ollama" and name:
-        return _server(name, base_url or _ollama_address())
+        return _server(name, base_url or ollama_address())
     if provider == "vllm" and name:
         return _server(name, base_url or os.environ.get("VLLM_BASE_URL") or "http://localhost:8000")
     if base_url:
@@ -194,28 +186,6 @@ def _key(variable: str) -> str:
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{variable} holds characters that no key has. Set it again.")
     return key
-
-
-def _ollama_address() -> str:
-    host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/") or "127.0.0.1"
-    if "://" in host:
-        return host
-    return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"
-
-
-def api_address(base_url: str) -> str:
-    """The address as people paste it, with or without a scheme or /v1, made into the API's root."""
-    try:
-        parts = urlsplit(base_url.strip() if "://" in base_url else f"http://{base_url.strip()}")
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise UsageError("--base-url is not an address. Write it like http://localhost:8000/v1.")
-    if parts.username or parts.password or parts.query:
-        raise UsageError("--base-url is stored with the run, so it may hold no key or query. Set IPW_API_KEY.")
-    path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-    return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def set_sampling(model: Any, temperature: float | None, max_tokens: int | None) -> None:

@@ -1,13 +1,14 @@
 """The Agno model that a user's agent brings, and what the run records of it."""
 
 import copy
-import os
 from typing import Any
 
 from agno.models.base import Model
 
 from ipw.errors import UsageError
-from ipw.models._connect import CAPS, DEFAULT_MAX_TOKENS, Connection, api_address, is_loopback, set_sampling
+from ipw.models._address import address_of, api_address, is_loopback, is_ollama
+from ipw.models._connect import CAPS, DEFAULT_MAX_TOKENS, Connection, set_sampling
+from ipw.models._server import is_forwarded
 
 
 def connection_of(
@@ -22,7 +23,7 @@ def connection_of(
             "or build the agent without a model."
         )
     own: Any = copy.copy(model)
-    if _is_ollama(own):
+    if is_ollama(own):
         given = {"temperature": temperature, "num_predict": max_tokens}
         options = {name: value for name, value in given.items() if value is not None}
         own.options = {"num_predict": DEFAULT_MAX_TOKENS} | (own.options or {}) | options
@@ -33,19 +34,6 @@ def connection_of(
         max_tokens = max_tokens or next(filter(None, caps), DEFAULT_MAX_TOKENS if caps else None)
         temperature = getattr(own, "temperature", None) if temperature is None else temperature
         set_sampling(own, temperature, max_tokens)
-    local = address and is_loopback(address if "://" in address else f"http://{address}")
-    hosted = not address or "api.openai.com" in address
+    hosted = not address or "api.openai.com" in address or is_forwarded(own)
+    local = not hosted and is_loopback(address if "://" in address else f"http://{address}")
     return Connection(own, "full" if local else "client", max_tokens=max_tokens, temperature=temperature, hosted=hosted)
-
-
-def address_of(model: Any) -> str:
-    """The server that the model was given, or nothing for a provider's own."""
-    if _is_ollama(model) and not model.api_key:
-        return model.host or os.environ.get("OLLAMA_HOST") or "127.0.0.1:11434"
-    given = (getattr(model, "client_params", None) or {}).get("base_url") or getattr(model, "base_url", None)
-    return str(given or getattr(getattr(model, "client", None), "base_url", ""))
-
-
-def _is_ollama(model: Any) -> bool:
-    """Agno's class for Ollama's own API has `host` and `options` in place of the usual fields."""
-    return hasattr(model, "host") and hasattr(model, "options")

@@ -1,19 +1,22 @@
 """Ask an OpenAI-compatible server about itself. Every question may go unanswered."""
 
+import contextlib
 import json
 import re
 from collections import Counter
 from pathlib import PurePath
 from typing import Any
 
+import httpx
 import openai
 from agno.models.base import Model
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openai.like import OpenAILike
 from prometheus_client.parser import text_string_to_metric_families
 
 from ipw._records.lines import Counters
 from ipw._records.run import ServerFacts
+from ipw.models._address import address_of, is_loopback, is_ollama
 
 # The counters at /metrics, after the server's name: prompt tokens, and the two names for output tokens.
 _COUNTERS = {"prompt": "input_tokens", "generation": "output_tokens", "predicted": "output_tokens"}
@@ -29,6 +32,12 @@ class SGLang(OpenAILike):
 def is_sglang(model: Model) -> bool:
     """Whether SGLang serves the model."""
     return any(listed.get("owned_by") == "sglang" for listed in served_models(model))
+
+
+def is_forwarded(model: Model) -> bool:
+    """Whether an Ollama passes the model's calls on to its own service."""
+    tag = model.id.lower().partition(":")[2]
+    return tag.rpartition("-")[2] == "cloud" or bool(_of_ollama(model, "api/tags").get("remote_host"))
 
 
 def asking_for_timings(model: Model) -> dict[str, bool]:
@@ -79,8 +88,7 @@ def describe(model: Model) -> ServerFacts:
             "context_tokens": _at(props, "default_generation_settings", "n_ctx"),
         }
     if version := _ask(model, "api/version").get("version"):
-        running = _ask(model, "api/ps").get("models") or []
-        loaded: dict[str, Any] = next((m for m in running if _at(m, "name") in (model.id, f"{model.id}:latest")), {})
+        loaded = _of_ollama(model, "api/ps")
         return {
             "software": "Ollama",
             "version": version,
@@ -99,6 +107,12 @@ def describe(model: Model) -> ServerFacts:
     }
 
 
+def _of_ollama(model: Model, path: str) -> dict[str, Any]:
+    """The model's entry in one of Ollama's lists, whose names know no case."""
+    listed, names = _ask(model, path).get("models"), (model.id.lower(), f"{model.id.lower()}:latest")
+    return next((m for m in listed if str(_at(m, "name")).lower() in names), {}) if isinstance(listed, list) else {}
+
+
 def _ask(model: Model, path: str, *, root: bool = True) -> dict[str, Any]:
     try:
         reply = json.loads(_text(model, path, root=root))
@@ -108,7 +122,10 @@ def _ask(model: Model, path: str, *, root: bool = True) -> dict[str, Any]:
 
 
 def _text(model: Model, path: str, *, root: bool) -> str:
-    if not isinstance(model, OpenAIChat):
+    if is_ollama(model) and (address := address_of(model)):
+        with contextlib.suppress(httpx.HTTPError):
+            return httpx.get(f"{address}/{path}", timeout=3, trust_env=not is_loopback(address)).text
+    if not isinstance(model, OpenAIChat | OpenAIResponses):
         return ""
     client = model.get_client()
     if client.base_url.host == "api.openai.com":

@@ -15,13 +15,14 @@ from ipw._settings.field import field_named, flags_of
 from ipw.agents import Maker, Solver, maker_for, own_connection
 from ipw.datasets import Questions
 from ipw.errors import IpwError, ModelError, UsageError
-from ipw.models import Connection, Prices, check_spec, connect, is_embedded, served_models
+from ipw.models import Connection, Prices, check_spec, connect, describe, is_embedded, served_models
 from ipw.runs._scoring import open_scorer
 from ipw.scoring import Scorer
 from ipw.telemetry import Sampler
 from ipw.tools import Tool, tools_for
 
 _CHECKED_TRUTHS = 200
+_SMALL_CONTEXT = 4096
 
 _log = logging.getLogger("ipw")
 
@@ -110,6 +111,8 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
         prices = Prices(connection)
         agent = stack.enter_context(contextlib.closing(make_agent(connection, tools)))
         agent_facts = _warmed_up(agent, connection)
+        if tools or not is_built_in(config.agent) or config.agent_command:
+            _warn_of_a_small_context(connection)
         sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
@@ -154,6 +157,18 @@ def _warmed_up(agent: Solver, connection: Connection) -> AgentFacts:
         # It may be this one prompt; if not, each query will get its error row.
         _log.warning("The warm-up call failed. %s", error)
         return {"warm_up_error": str(error)}
+
+
+def _warn_of_a_small_context(connection: Connection) -> None:
+    """Other servers refuse a prompt that is too long. Ollama tells its context only once the model is loaded."""
+    if connection.engine or connection.hosted or (server := describe(connection.model))["software"] != "Ollama":
+        return
+    if (context := server["context_tokens"] or 0) <= _SMALL_CONTEXT:
+        _log.warning(
+            "Note: Ollama's context is %s tokens, which tools' results soon fill. It then drops the question "
+            "without an error. Start it with OLLAMA_CONTEXT_LENGTH=32768.",
+            f"{context:,}" if context else f"by default {_SMALL_CONTEXT:,}",
+        )
 
 
 def raise_if_fatal(error: ModelError, connection: Connection) -> None:

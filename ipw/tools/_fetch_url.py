@@ -14,7 +14,7 @@ from ipw.errors import UsageError
 from ipw.tools._addresses import checked_url, is_public
 from ipw.tools._context import ToolError, current_query
 from ipw.tools._pages import CONVERSION_SECONDS, CONVERTER, page_of, positive
-from ipw.tools._web import Web
+from ipw.tools._web import BLOCKED, Web
 from ipw.tools._web_cache import WebCache
 from ipw.tools._workers import Workers
 
@@ -64,6 +64,8 @@ class FetchUrl:
 
     def _download(self, address: httpx.URL) -> dict[str, str | int]:
         got = self._web.get(address)
+        if got.status == 429:
+            current_query().flags.add(BLOCKED)
         if got.status in (408, 429) or got.status >= 500:  # these pass, so they are not recorded
             raise _refusal(got.status)
         body = base64.b64encode(got.body).decode()

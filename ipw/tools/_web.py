@@ -16,6 +16,7 @@ from ipw.tools._async import background_loop, wait_for
 from ipw.tools._context import ToolError, current_query
 
 NO_NETWORK = "no_network"
+BLOCKED = "web_blocked"
 _MAX_PAGE_BYTES = 10_000_000
 _MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 4

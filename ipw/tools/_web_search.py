@@ -1,6 +1,7 @@
 """The tool that searches the web."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,23 @@ from ipw.errors import UsageError
 from ipw.tools._addresses import holds_answers
 from ipw.tools._context import ToolError, current_query
 from ipw.tools._pages import positive
-from ipw.tools._web import NO_NETWORK, UnreachableError, Web
+from ipw.tools._web import BLOCKED, NO_NETWORK, UnreachableError, Web
 from ipw.tools._web_cache import WebCache
 from ipw.tools._workers import TimeLimitError, Workers
 
 _SECONDS = 15
 _SNIPPET_CHARS = 300
+_REFUSED = re.compile("too many requests|captcha|access denied", re.IGNORECASE)
+
+Hits = list[dict[str, Any]]
+
+
+class _BlockedError(Exception):
+    """Engines refused, and the others gave too few `hits`."""
+
+    def __init__(self, refusals: list[str], hits: Hits) -> None:
+        super().__init__(", ".join(refusals))
+        self.hits = hits
 
 
 class WebSearch:
@@ -63,7 +75,11 @@ class WebSearch:
         if not (words := " ".join(query.split())):
             raise ToolError("give some words to search for")
         try:
-            hits = self._cache.reply({"search": words}, lambda: self._search(words))
+            hits = self._cache.reply({"search": words}, lambda: self._unhindered(words))
+        except _BlockedError as error:
+            current_query().flags.add(BLOCKED)
+            if not (hits := error.hits):
+                raise ToolError(f"the search was blocked: {error}") from None
         except (UnreachableError, TimeLimitError) as error:
             if not current_query().stopped.is_set():
                 current_query().flags.add(NO_NETWORK)
@@ -75,19 +91,29 @@ class WebSearch:
         ]
         return "\n\n".join(shown) or "No results."
 
-    def _ask_ddgs(self, words: str) -> list[dict[str, Any]]:
-        # A few more, since some may be refused.
-        if (hits := self._workers.call(_SECONDS, query=words, count=self._max_results + 3)) is None:
-            raise UnreachableError("cannot reach any search engine; there may be no network")
+    def _unhindered(self, words: str) -> Hits:
+        """Some engine nearly always refuses, which matters only where the others do not fill the list."""
+        hits, refusals = self._search(words)
+        if refusals and len(hits) < self._max_results:
+            raise _BlockedError(refusals, hits)
         return hits
 
-    def _ask_searxng(self, words: str) -> list[dict[str, Any]]:
+    def _ask_ddgs(self, words: str) -> tuple[Hits, list[str]]:
+        # A few more, since some may be refused.
+        if (found := self._workers.call(_SECONDS, query=words, count=self._max_results + 3)) is None:
+            raise UnreachableError("cannot reach any search engine; there may be no network")
+        return found
+
+    def _ask_searxng(self, words: str) -> tuple[Hits, list[str]]:
         got = self._web.get(self._url.copy_merge_params({"q": words, "format": "json"}))
+        if got.status == 429:
+            return [], ["SearXNG answered 429"]
         try:
             reply = json.loads(got.body)
             hits = reply["results"]
         except (ValueError, KeyError, TypeError):
             raise UnreachableError(f"SearXNG answered {got.status} with no results in JSON format") from None
-        if not hits and reply.get("unresponsive_engines"):
+        failures = [": ".join(map(str, pair)) for pair in reply.get("unresponsive_engines") or ()]
+        if not hits and failures and not any(map(_REFUSED.search, failures)):
             raise UnreachableError("SearXNG cannot reach its engines")
-        return hits
+        return hits, failures

@@ -128,3 +128,51 @@ def test_ddgs_hits_and_failures(server, tmp_path, monkeypatch):
         seen, result = use(agent, server, *[("web_search", {"query": q}) for q in ("herons", "No results found.")])
         assert seen == ["1. Herons\nhttps://birds.example/heron\nThey wade.", "No results."] and not result.flags
         assert use(agent, server, ("web_search", {"query": "ConnectError: dns error"}))[1].flags == {"no_network"}
+
+
+ENGINES = """
+import ddgs.engines
+from ddgs.base import BaseSearchEngine
+
+def engine(path):
+    return type(path, (BaseSearchEngine,), dict(
+        name=path, provider=path, category="text", search_url=f"SITE/{path}", search_method="GET",
+        items_xpath="//a", elements_xpath={"title": ".//text()", "href": "./@href", "body": ".//text()"},
+        build_payload=lambda self, **_: {},
+    ))
+
+ddgs.engines.ENGINES["text"] = {name: engine(name) for name in ("wikipedia", "grokipedia")}
+"""
+
+
+@pytest.mark.parametrize("status", [429, 202, 403])
+def test_a_blocked_search_is_told_from_an_empty_one_and_is_not_recorded(server, site, tmp_path, monkeypatch, status):
+    """The real ddgs, whose only engines are two on loopback."""
+    Path("sitecustomize.py").write_text(ENGINES.replace("SITE", site.url))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    def ask(words, first, second):
+        for path, hits in ("/wikipedia", first), ("/grokipedia", second):
+            links = "".join(f'<a href="https://birds.example/{n}">{words}</a>' for n in range(hits or 0))
+            site.add(path, f"<p>{links}</p>", status=status if hits is None else 200)
+        (seen,), result = use(agent, server, ("web_search", {"query": words}))
+        return seen, result.flags, len(list(Path("cache").iterdir()))
+
+    with agent_for(server, {"class": "web_search", "params": {"web_cache": "cache", "max_results": 2}}) as agent:
+        blocked = f"Error: the search was blocked: grokipedia answered {status}"
+        assert ask("herons", 0, None) == (blocked, {"web_blocked"}, 0)
+        assert ask("herons", 1, None) == ("1. herons\nhttps://birds.example/0\nherons", {"web_blocked"}, 0)
+        assert ask("herons", 2, None)[1:] == (set(), 1)
+        assert ask("dodos", 0, 0) == ("No results.", set(), 2)
+
+
+def test_a_page_or_a_searxng_that_is_blocked_is_flagged_and_not_recorded(server, site):
+    searching, fetching = ("web_search", {"query": "herons"}), ("fetch_url", {"url": site.add("/a", status=429)})
+    with agent_for(server, fetch(web_cache="cache"), search(site, web_cache="cache")) as agent:
+        assert use(agent, server, fetching)[1].flags == {"web_blocked"}
+        suspended = {"results": [], "unresponsive_engines": [["brave", "Suspended: too many requests"]]}
+        for body, status in (json.dumps(suspended), 200), ("Too Many Requests", 429):
+            site.add("/search", body, status=status)
+            (seen,), result = use(agent, server, searching)
+            assert seen.startswith("Error: the search was blocked") and result.flags == {"web_blocked"}
+    assert not list(Path("cache").iterdir())
