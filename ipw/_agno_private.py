@@ -1,23 +1,42 @@
 """Every use of a name that Agno keeps private. A test holds all other files to its public ones."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat
 
-_PLAIN = (OpenAIChat.invoke, OpenAIChat._parse_provider_response)
+# The key, in a message's provider_data, of the fields that go on the wire with it.
+SENT_BACK = "ipw_sent_back"
+_READERS = ("invoke", "invoke_stream", "_parse_provider_response", "_parse_provider_response_delta")
 
 
 def is_plain(model: Any) -> bool:
     """Whether the model leaves OpenAI's request and reply as they are: no subclass or patch changes them."""
-    methods = (model.invoke, model._parse_provider_response)
-    return tuple(getattr(method, "__func__", None) for method in methods) == _PLAIN
+    return all(getattr(getattr(model, name), "__func__", None) is getattr(OpenAIChat, name) for name in _READERS)
+
+
+def is_agnos_own(model: Any) -> bool:
+    """Whether no code of the user's has a say in what the model's reply is."""
+    return all(str(getattr(getattr(model, name), "__module__", "")).startswith("agno.") for name in _READERS)
 
 
 def on_the_wire(model: OpenAIChat, messages: list[Message], compressed: bool) -> object:
-    """The messages as the model would send them."""
+    """The messages as the model would send them, with their thinking."""
+    if any(message.provider_data for message in messages):
+        send_thinking_back(model := copy.copy(model))
     return model._format_all_messages(messages, compressed)
+
+
+def send_thinking_back(model: Any) -> None:
+    """Have `model` send each message with its `SENT_BACK` fields. Agno drops a turn's thinking."""
+    plain = model._format_message
+
+    def with_thinking(message: Message, *arguments: Any, **options: Any) -> Any:
+        return plain(message, *arguments, **options) | (message.provider_data or {}).get(SENT_BACK, {})
+
+    model._format_message = with_thinking
 
 
 def show_replies(model: Any, see: Callable[[Any], object]) -> None:

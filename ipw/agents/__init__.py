@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from ipw.agents._episode import Episode, Solver
     from ipw.agents._failure import model_error
     from ipw.agents._react_solver import WARM_UP
-    from ipw.agents._reply import usage_of
     from ipw.agents._result import AgentRunResult, Step
+    from ipw.agents._usage import usage_of
     from ipw.agents.react import React
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -1,8 +1,9 @@
 """One query in progress: its spans, its steps and its deadline."""
 
+import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -28,8 +29,36 @@ class Episode(QueryContext):
     on_step: Callable[[Step], object] | None = None
     on_token: Callable[[str], object] | None = None
     steps: list[Step] = field(default_factory=list)
-    # What each model call's end event holds.
-    calls: list[Usage] = field(default_factory=list)
+    _calls: dict[int, Usage] = field(default_factory=dict, init=False)
+
+    @property
+    def calls(self) -> list[Usage]:
+        """The usage of each call that the model worked on. It is empty for one that did not reach its end."""
+        return list(self._calls.copy().values())
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the query was stopped, or its time is up."""
+        return self.stopped.is_set() or self.seconds_left() == 0
+
+    @contextlib.contextmanager
+    def model_call(self, **metadata: Any) -> Iterator[OpenSpan]:
+        """The span of a model call, whose tokens are unknown until it is booked."""
+        with self.span("lm", **metadata) as span:
+            self._calls[span.id] = {}
+            try:
+                yield span
+            finally:
+                if self.is_over and self._calls.get(span.id) == {}:
+                    span.end("stopped")
+
+    def book(self, span: OpenSpan, usage: Usage | None) -> None:
+        """Count a call, unless its span has ended with the query. None is for one that the model never worked on."""
+        if usage is None:
+            del self._calls[span.id]
+        elif not self.stopped.is_set():
+            span.results |= usage
+            self._calls[span.id] = span.results
 
     def span(self, kind: str, **metadata: Any) -> OpenSpan:
         """A span that ends when the query is stopped, even if its work goes on."""
@@ -48,7 +77,7 @@ class Episode(QueryContext):
 
     def raise_if_stopped(self) -> None:
         """Unwind a query that is over."""
-        if self.stopped.is_set() or self.seconds_left() == 0:
+        if self.is_over:
             limit = f"ran past its limit of {self.timeout_seconds:g} s" if self.timeout_seconds else "was stopped"
             raise QueryTimeoutError(f"The query {limit}.")
 

@@ -18,6 +18,7 @@ _NO_TOOLS = re.compile(
     re.IGNORECASE,
 )
 _UNREACHABLE = {"APIConnectionError", "ConnectError", "ConnectionError"}
+_UNCONNECTED = {"ConnectError", "ConnectTimeout", "ConnectionRefusedError"}
 
 
 def model_error(error: BaseException, model: Any) -> ModelError:
@@ -47,6 +48,13 @@ def may_pass(error: ModelError) -> bool:
     """Whether the same call may succeed later."""
     status = error.status or 0
     return (error.unreachable or status in (408, 429) or status >= 500) and not refuses_tools(error)
+
+
+def never_connected(error: BaseException | None) -> bool:
+    """Whether the request cannot have reached a model."""
+    while error and not _UNCONNECTED & {kind.__name__ for kind in type(error).__mro__}:
+        error = error.__cause__
+    return error is not None
 
 
 def refuses_tools(error: ModelError) -> bool:

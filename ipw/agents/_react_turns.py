@@ -1,5 +1,6 @@
 """What `React` adds to Agno's loop: the text protocol, an end to cycles, and results worded for the model."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,21 +16,20 @@ from agno.tools.function import ToolResult
 from ipw._names import suggestion
 from ipw._secrets import scrub
 from ipw.agents import _text
+from ipw.agents._asked import ToolCall
 from ipw.agents._call import Reply
 from ipw.agents._completion import Request
 from ipw.agents._failure import refuses_tools
-from ipw.agents._reply import ToolCall, looks_like_a_call
 from ipw.agents._result import StopReason
 from ipw.agents._tool_call import ObservedCall
 from ipw.agents._turns import Turn, Turns, without_tools
+from ipw.agents._watch import has_unparsed_call
 from ipw.errors import ModelError, ToolsNotSupportedError
 from ipw.models import denies_tools
 from ipw.tools import PAUSING_NAMES, OwnFunction, Tool, ToolError, as_text, described, in_a_thread
 
 _LAST_CALL = "\n\nYou may use no more tools. Give your final answer now."
 _REPEATS_IN_A_CYCLE = 3
-# No context is smaller, so a count that stands still below this is no sign of truncation.
-_SMALLEST_CONTEXT_TOKENS = 512
 
 
 @dataclass
@@ -66,7 +66,6 @@ class ReactTurns(Turns):
     cycle_window: int
     # A warm-up makes one call and runs no tool.
     warming_up: bool
-    _input_tokens: int | None = None
 
     @functools.cached_property
     def _described(self) -> dict[str, Tool]:
@@ -86,15 +85,15 @@ class ReactTurns(Turns):
         if last:
             request = without_tools(request) | {"messages": _nudged(request["messages"])}
         reply, in_text = self._ask(request)
-        self._check_prompt_grew(None if last else reply.usage.get("input_tokens"))
-        text, thought, answer, calls = reply.text, reply.text if reply.calls else "", reply.text, reply.calls
-        if in_text:
-            read = _text.read_turn(reply.text, self._described)
-            text, thought, answer, calls = read.text, read.thought, read.answer, [read.call] if read.call else []
-        elif self.tools and not calls and looks_like_a_call(text):
-            self.episode.flags.add("unparsed_tool_call")
+        turn = self._text_turn(reply) if in_text else self._native_turn(reply)
         # A call that was cut off may lack part of its arguments.
-        return Turn(reply, text, thought, answer, [] if reply.truncated or self.warming_up or not self.tools else calls)
+        return dataclasses.replace(turn, calls=[]) if reply.truncated or self.warming_up or not self.tools else turn
+
+    def _text_turn(self, reply: Reply) -> Turn:
+        if has_unparsed_call(reply.said, has_tools=False):
+            self.episode.flags.add("unparsed_tool_call")
+        read = _text.read_turn(reply.said.text, self._described)
+        return Turn(reply, read.text, read.thought, read.answer, [read.call] if read.call else [])
 
     def _ask(self, request: Request) -> tuple[Reply, bool]:
         """The reply, and whether it is in the text protocol."""
@@ -107,12 +106,6 @@ class ReactTurns(Turns):
                 self.protocol.fall_back(self.model, str(error))
         messages = _text.as_text(request["messages"], self._described, request.get("compress_tool_results", False))
         return self._call(without_tools(request) | {"messages": messages}, _text.STOP), True
-
-    def _check_prompt_grew(self, tokens: int | None) -> None:
-        """Ollama cuts a prompt to its context size, and says nothing."""
-        before, self._input_tokens = self._input_tokens, tokens
-        if before and tokens and _SMALLEST_CONTEXT_TOKENS <= tokens <= before:
-            self.episode.flags.add("prompt_truncated")
 
     def _calls_to_run(
         self, assistant_message: Message, messages: list[Message], functions: dict[str, Function] | None = None

@@ -1,149 +1,223 @@
-"""Read a model's reply: its text, its thinking, its tool calls and its usage."""
+"""The one reader of a model's replies: Chat Completions or Responses, whole or streamed, for any agent."""
 
-import json
-import math
-import re
-import secrets
-from dataclasses import dataclass, field
-from typing import Any, cast
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from ipw._records.calls import Usage
+from ipw.agents._asked import Drafts, ToolCall
+from ipw.agents._json import Json, an_object, at, objects, text_of
+from ipw.agents._markers import split_thinking, without_end
+from ipw.agents._usage import stated_usage, usage_of
 
-_THINKING = re.compile(r"<(think|thinking)>(.*?)(?:</\1>|\Z)", re.DOTALL)
-_WRITTEN_CALL = re.compile(
-    r"<tool_call>|<function[=_ ]|\[TOOL_CALLS\]|<\|python_tag\|>"
-    r'|"name"\s*:\s*"[^"]*"\s*,\s*"(arguments|parameters)"\s*:|^Action:.*\nAction Input:',
-    re.MULTILINE,
+LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_FINISH = (
+    *("choices.finish_reason", "candidates.finish_reason", "finish_reason", "delta.finish_reason", "done_reason"),
+    *("stop_reason", "delta.stop_reason", "message.stop_reason", "stopReason", "messageStop.stopReason", "status"),
 )
+_CUT = {"length", "model_length", "incomplete", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+_FAILED = {"error", "abort", "failed", "cancelled", "insufficient_system_resource", "content_filter"}
+_FAILED |= {"safety", "recitation", "blocklist", "prohibited_content", "spii"}
+THINKING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking", "reasoning_details", "thinking_blocks")
+# For thinking that came under no key which a server would take back.
+UNSENT_THINKING = "thinking_for_the_trace"
+_WORDS = ("text", "thinking", "summary", "reasoning", "refusal")
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
-    """A call that the model asked for. `arguments` is its raw text where that is no JSON object."""
+class Said:
+    """What the model wrote in one turn."""
 
-    id: str
-    name: str
-    arguments: dict[str, Any] | str
-    # What a provider wants sent back, such as the Responses API's call_id or Gemini's thought signature.
-    extra: dict[str, Any] = field(default_factory=dict)
-
-    def for_history(self) -> dict[str, Any]:
-        """The call as it is sent back. Servers refuse a history that holds broken JSON."""
-        return self._sent_with(json.dumps(self.arguments if isinstance(self.arguments, dict) else {}))
-
-    def as_written(self) -> dict[str, Any]:
-        """The call with its arguments as the model wrote them."""
-        return self._sent_with(self.arguments) if isinstance(self.arguments, str) else self.for_history()
-
-    def _sent_with(self, arguments: str) -> dict[str, Any]:
-        function = {"name": self.name, "arguments": arguments}
-        return {"id": self.id, "type": "function", "function": function, **self.extra}
+    text: str
+    thinking: str
+    calls: list[ToolCall]
+    # The fields of its message that hold the thinking, as the server wants them back with the tools' results.
+    sent_back: Json
 
 
-def new_call_id() -> str:
-    """An id for a call that came without one."""
-    return f"call_{secrets.token_hex(6)}"
+class Reader:
+    """Feed it a reply's body, or each piece of its stream. `cap` is the most tokens that the request allowed."""
+
+    def __init__(self, cap: int | None = None) -> None:
+        self.error: str | None = None
+        # Why a part of the reply was passed over.
+        self.flaw: str | None = None
+        self.finish_reason: str | None = None
+        # Whether a token of any kind has come, and whether the reply has a shape whose text is read here.
+        self.started = self.knows_shape = False
+        # Whether usage has come after the last token. A running total beside a token does not show the reply's end.
+        self.has_last_usage = False
+        self._cap, self._cut, self._filtered = cap, False, False
+        self._figures: Json = {}
+        self._content, self._drafts = _Parts(), Drafts()
+        self._thinking: dict[str, _Parts] = {}
+
+    def feed(self, body: Json) -> str:
+        """Read more, and give the text that is new."""
+        kind = body.get("type")
+        self.note(body)
+        if kind == "error" or body.get("object") == "error" or body.get("error"):
+            error = body.get("error") or body
+            self.error = str(an_object(error).get("message") or error)
+        if isinstance(kind, str) and kind.startswith("response."):
+            self.knows_shape = True
+            return self._event(kind, body)
+        self._output(objects(body.get("output")))
+        for choice in objects(body.get("choices")):
+            if not choice.get("index"):
+                self.knows_shape, delta = True, an_object(choice.get("delta"))
+                # Some streams end with the whole message again.
+                whole = not (delta or self.started)
+                return self.add(an_object(choice.get("message")) if whole else delta, whole=whole)
+        return ""
+
+    def note(self, body: Json) -> None:
+        """Read the usage and the end alone, in any provider's shape."""
+        for own in (body, an_object(body.get("response"))) if body.get("type") in LAST_EVENTS else (body,):
+            if usage := stated_usage(own):
+                self.has_last_usage = True
+                # A stream may give running totals, or each count once.
+                known = self._figures.setdefault("usage", {})
+                known |= {k: v for k, v in usage.items() if v or (v is not None and k not in known)}
+            self._figures |= {name: own[name] for name in ("timings", "metrics") if own.get(name)}
+            if meta := at(own, "choices.meta_info"):
+                self._figures["choices"] = [{"meta_info": meta}]
+            for path in _FINISH[:1] if "choices" in own else _FINISH:
+                if (reason := at(own, path)) and isinstance(reason, str):
+                    self.finish_reason = reason = str(getattr(reason, "value", reason))
+                    self._cut |= bool({reason.lower(), str(at(own, "choices.native_finish_reason")).lower()} & _CUT)
+                    self._filtered |= at(own, "incomplete_details.reason") == "content_filter"
+                    break
+
+    def add(self, message: Json, *, whole: bool) -> str:
+        """Read a chat message, or a piece of one, and give its text."""
+        for key in (*THINKING_KEYS, UNSENT_THINKING):
+            if (given := message.get(key)) is not None:
+                self._thinking.setdefault(key, _Parts()).add(given)
+                self.started |= bool(given)
+        content, calls = message.get("content") or message.get("refusal") or "", message.get("tool_calls") or []
+        if not isinstance(content, str | list):
+            self.flaw = f"the reply's content is no text: {str(content)[:200]!r}"
+        if not isinstance(calls, list) or (whole and not all(an_object(at(call, "function")) for call in calls)):
+            self.flaw = f"the reply holds a tool call with no function: {str(calls)[:200]}"
+        for call in objects(calls):
+            self._drafts.add(call, whole=whole)
+        if content or calls:
+            self.started, self.has_last_usage = True, False
+        return self._content.add(content)
+
+    @property
+    def usage(self) -> Usage:
+        """The counts and times. Words that took no tokens were not counted."""
+        usage = usage_of(self._figures)
+        if self.started and usage.get("output_tokens") == 0:
+            del usage["output_tokens"]
+            usage.pop("reasoning_tokens", None)
+        return usage
+
+    @property
+    def failure(self) -> str | None:
+        """Why the reply is no answer, where its end says so."""
+        reason = "content_filter" if self._filtered else self.finish_reason or ""
+        return f"The model server ended its reply with finish_reason {reason!r}." if reason.lower() in _FAILED else None
+
+    def is_truncated(self, usage: Usage) -> bool:
+        """Whether the reply was cut. Some servers say "stop" even then, so a count at the cap is a cut too."""
+        output = usage.get("output_tokens", 0)
+        # A cap may leave out the reasoning, and a count include the last token. Far above it, the cap was ignored.
+        counts = (output, output - usage.get("reasoning_tokens", 0))
+        return self._cut or bool(self._cap and any(count - self._cap in (0, 1) for count in counts))
+
+    def said(self) -> Said:
+        """All that has been fed, put together."""
+        written, in_parts = self._content.words(thinking=False), self._content.words(thinking=True)
+        inline, text = split_thinking(written)
+        sent_back = {key: own.as_given() for key, own in self._thinking.items() if key != UNSENT_THINKING}
+        if in_parts:
+            sent_back["content"] = self._content.as_given()
+        elif inline and "<|channel" not in written:
+            # The templates of models that write channels refuse them in a message, or drop them.
+            sent_back["content"] = without_end(written)
+        # A server may give the same thinking under several keys.
+        apart = next(filter(None, (own.words().strip() for own in self._thinking.values())), "")
+        thinking = "\n".join(dict.fromkeys(filter(None, [apart, in_parts.strip(), inline])))
+        return Said(text, thinking, self._drafts.calls(), sent_back)
+
+    def _event(self, kind: str, body: Json) -> str:
+        self.started |= bool(delta := body.get("delta"))
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            return self._content.add(delta)
+        if kind in ("response.reasoning_text.delta", "response.reasoning_summary_text.delta"):
+            self.add({"reasoning": delta}, whole=False)
+        elif kind == "response.output_item.done" and at(body, "item.type") == "function_call":
+            self._drafts.add(_as_chat_call(an_object(body["item"])), whole=True)
+        elif kind in LAST_EVENTS:
+            self.feed(an_object(body.get("response")) | {"type": None})
+        return ""
+
+    def _output(self, items: list[Json]) -> None:
+        """The items of a whole Responses body take the place of what its stream has brought of each kind."""
+        self.knows_shape |= bool(items)
+        if messages := [item for item in items if item.get("type") == "message"]:
+            self._content = _Parts()
+            for message in messages:
+                self.add({"content": message.get("content")}, whole=True)
+        if calls := [_as_chat_call(item) for item in items if item.get("type") == "function_call"]:
+            self._drafts = Drafts()
+            self.add({"tool_calls": calls}, whole=True)
+        thoughts = (item.get("content") or item.get("summary") for item in items if item.get("type") == "reasoning")
+        if thought := "".join(map(text_of, thoughts)):
+            self._thinking = {}
+            self.add({"reasoning": thought}, whole=True)
 
 
-def tool_calls(raw_calls: list[dict[str, Any]]) -> list[ToolCall]:
-    """Calls in OpenAI's shape, however loosely a server keeps to it."""
-    calls: dict[str, ToolCall] = {}
-    for raw in raw_calls:
-        function = raw.get("function") or {}
-        given_id = raw.get("id")
-        call_id = given_id if given_id and isinstance(given_id, str) and given_id not in calls else new_call_id()
-        name = str(function.get("name") or "unnamed")
-        calls[call_id] = ToolCall(call_id, name, _arguments(function.get("arguments")), _extra(raw))
-    return list(calls.values())
+class _Parts:
+    """A field that is a string or a list of typed parts. A stream's pieces of one part are joined once, at the end."""
+
+    def __init__(self) -> None:
+        self._parts: list[tuple[Json, list[str]]] = []
+        self._is_list = False
+
+    def add(self, given: object) -> str:
+        """Take more, and give its words that are no thinking."""
+        self._is_list |= isinstance(given, list)
+        shown = []
+        for item in given if isinstance(given, list) else [given] if given else []:
+            part = {"type": "text", "text": item} if isinstance(item, str) else _filled(an_object(item))
+            words = next((text_of(part[key]) for key in _WORDS if key in part), "")
+            last = self._parts[-1][0] if self._parts else None
+            same = last is not None and all(last.get(key) == part.get(key) for key in ("type", "index", "thought"))
+            if last is None or not same or "data" in last or (words and "signature" in last):
+                self._parts.append(({}, []))
+            self._parts[-1][0].update(part)
+            self._parts[-1][1].append(words)
+            shown.append("" if _is_thinking(part) else words)
+        return "".join(shown)
+
+    def words(self, *, thinking: bool | None = None) -> str:
+        """Those of the parts that are thinking, of the others, or of all."""
+        return "".join("".join(own) for part, own in self._parts if thinking in (None, _is_thinking(part)))
+
+    def as_given(self) -> str | list[Json]:
+        """The field as a reply that is not streamed has it."""
+        return [_with_words(part, own) for part, own in self._parts] if self._is_list else self.words()
 
 
-def _extra(raw: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in raw.items() if value and key not in ("id", "index", "type", "function")}
+def _with_words(part: Json, pieces: Iterable[str]) -> Json:
+    words = "".join(pieces)
+    keys = [key for key in _WORDS if key in part][:1]
+    # Mistral's thinking is itself a list of parts.
+    return part | {key: words if isinstance(part[key], str) else [{"type": "text", "text": words}] for key in keys}
 
 
-def _arguments(given: Any) -> dict[str, Any] | str:
-    if given in (None, "", "null"):
-        return {}
-    try:
-        parsed = json.loads(given) if isinstance(given, str) else given
-    except (ValueError, RecursionError):
-        return given
-    return parsed if isinstance(parsed, dict) else given if isinstance(given, str) else json.dumps(given)
+def _is_thinking(part: Json) -> bool:
+    kind = str(part.get("type"))
+    return "think" in kind or "reasoning" in kind or bool(part.get("thought"))
 
 
-def joined_calls(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Whole calls from a stream's pieces. Ollama gives every call index 0, so a new id starts a new call."""
-    calls: list[dict[str, Any]] = []
-    latest: dict[Any, dict[str, Any]] = {}
-    for piece in pieces:
-        call = latest.get(piece.get("index"))
-        if call is None or (piece.get("id") and call["id"] not in (None, piece["id"])):
-            call = latest[piece.get("index")] = {"id": None, "function": {"name": "", "arguments": ""}}
-            calls.append(call)
-        function = piece.get("function") or {}
-        arguments = function.get("arguments") or ""
-        call |= _extra(piece)
-        call["id"] = call["id"] or piece.get("id")
-        call["function"]["name"] = call["function"]["name"] or function.get("name")
-        call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return calls
+def _filled(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, "", [])}
 
 
-def split_thinking(content: str) -> tuple[str, str]:
-    """The thinking, and the text without it. A block may be empty, unclosed, or opened by the template."""
-    head, closed, _ = content.partition("</think>")
-    if closed and "<think>" not in head:
-        content = f"<think>{content}"
-    thinking = "\n".join(filter(None, (block[2].strip() for block in _THINKING.finditer(content))))
-    return thinking, _THINKING.sub("", content).strip()
-
-
-def looks_like_a_call(text: str) -> bool:
-    """Whether the model wrote a tool call that the server did not parse."""
-    return bool(_WRITTEN_CALL.search(text))
-
-
-def usage_of(body: dict[str, Any]) -> Usage:
-    """The counts and times that a Chat Completions or Responses body gives; absent ones are left out."""
-
-    def count(*paths: str) -> int | None:
-        return next((int(value) for path in paths if (value := _number(body, path)) >= 0), None)
-
-    counts = {
-        "input_tokens": count("usage.prompt_tokens", "usage.input_tokens"),
-        "output_tokens": count("usage.completion_tokens", "usage.output_tokens"),
-        "cached_tokens": count(
-            "usage.prompt_tokens_details.cached_tokens",
-            "usage.input_tokens_details.cached_tokens",
-            "timings.cache_n",
-        ),
-        "reasoning_tokens": count(
-            "usage.completion_tokens_details.reasoning_tokens", "usage.output_tokens_details.reasoning_tokens"
-        ),
-    }
-    return cast(Usage, {name: own for name, own in counts.items() if own is not None} | _timings(body))
-
-
-def _timings(body: dict[str, Any]) -> dict[str, float]:
-    """As llama.cpp, vLLM or SGLang states them. The ledger judges whether they can be right."""
-    choices = body.get("choices")
-    meta = choices[0] if isinstance(choices, list) and choices else None
-    sglang = [_number(meta, f"meta_info.{name}_latency") for name in ("prefill", "first_token", "e2e")]
-    # Outside a stream, SGLang's "first token" is its first batch of them, which comes this long after the prefill.
-    held = max(0.0, _number(meta, "meta_info.after_prefill"))
-    for times in (
-        [_number(body, f"timings.{name}_ms") / 1000 for name in ("prompt", "predicted")],
-        [_number(body, f"metrics.{name}_ms") / 1000 for name in ("time_to_first_token", "generation_time")],
-        [sglang[0], sglang[2] - sglang[1] + held],
-    ):
-        named = zip(("prefill_seconds", "decode_seconds"), times, strict=True)
-        if given := {name: seconds for name, seconds in named if not math.isnan(seconds)}:
-            return given
-    return {}
-
-
-def _number(value: Any, path: str) -> float:
-    """The number at a dotted path, or NaN."""
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if type(value) in (int, float) and abs(value) < 2**53 else math.nan
+def _as_chat_call(item: Json) -> Json:
+    call_id = item.get("call_id") or item.get("id")
+    return {"id": item.get("id") or call_id, "call_id": call_id, "function": item}

@@ -7,7 +7,7 @@ from typing import Any
 
 from agno.models.message import Message
 
-from ipw.agents._reply import ToolCall, new_call_id
+from ipw.agents._asked import ToolCall, new_call_id
 from ipw.tools import Tool
 
 STOP = "Observation:"
@@ -25,7 +25,7 @@ Final Answer: the answer"""
 
 
 def _label(words: str, start: str = r"^[ \t#>-]*") -> re.Pattern[str]:
-    return re.compile(rf"{start}[*_]*{words}[*_]*[ \t]*:(?:\*\*|__)?", re.IGNORECASE | re.MULTILINE)
+    return re.compile(rf"{start}[*_]{{0,6}}{words}[*_]*[ \t]*:(?:\*\*|__)?", re.IGNORECASE | re.MULTILINE)
 
 
 _THOUGHT, _ACTION, _OBSERVATION = _label("Thought"), _label("Action"), _label("Observation")

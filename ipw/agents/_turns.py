@@ -11,14 +11,16 @@ from agno.models.message import Message
 from agno.models.response import ModelResponse
 from agno.tools import Function, FunctionCall
 
+from ipw._agno_private import SENT_BACK
 from ipw._settings.agent import AgentSettings
+from ipw.agents._asked import ToolCall
 from ipw.agents._call import Reply, call_model
 from ipw.agents._completion import Request
 from ipw.agents._episode import Episode
 from ipw.agents._guard import Guard
-from ipw.agents._reply import ToolCall
 from ipw.agents._result import Step, StopReason
 from ipw.agents._tool_call import ObservedCall
+from ipw.agents._watch import Prompts, has_unparsed_call
 from ipw.tools import in_a_thread
 
 
@@ -69,6 +71,7 @@ class Turns:
         # For each turn that called tools, the steps that came of it.
         self._rounds: list[list[Step]] = []
         self._shown_results: list[str] = []
+        self._prompts = Prompts()
 
     def observed_model(self) -> Model:
         """A copy of the model that reports here, and neither retries a call nor answers it from a cache."""
@@ -94,15 +97,17 @@ class Turns:
             turn = self._take_turn(request, last=bool(forced))
             reply, self._calls, self._shown_results = turn.reply, [] if forced else turn.calls, []
             self._rounds += [[]] if self._calls else []
-            self.reply, self.answer = reply.text, turn.answer
+            self.reply, self.answer = reply.said.text, turn.answer
             self.stop_reason = "truncated" if reply.truncated else forced or "answered"
             aside = "" if self.answers or self._calls else turn.answer
-            thought = "\n".join(filter(None, [reply.thinking, turn.thought, aside]))
+            thought = "\n".join(filter(None, [reply.said.thinking, turn.thought, aside]))
             self.unshown = Step(thought, seconds=reply.seconds, span_ids=(reply.span_id,))
             if not (self.answers or self._calls):
                 self.episode.add_step(self.unshown)
         response = reply.response
-        response.content, response.reasoning_content = turn.text, response.reasoning_content or reply.thinking or None
+        response.content, response.reasoning_content = turn.text, reply.said.thinking or None
+        if self._calls and reply.said.sent_back:
+            response.provider_data = {**(response.provider_data or {}), SENT_BACK: reply.said.sent_back}
         response.tool_calls = [call.for_history() for call in self._calls]
         return response
 
@@ -111,14 +116,28 @@ class Turns:
 
     def _take_turn(self, request: Request, *, last: bool) -> Turn:
         reply = self._call(without_tools(request) if last else request)
-        return Turn(reply, reply.text, reply.text if reply.calls else "", reply.text, reply.calls)
+        return self._native_turn(reply)
+
+    def _native_turn(self, reply: Reply) -> Turn:
+        said = reply.said
+        if has_unparsed_call(said, has_tools=bool(self.tools)):
+            self.episode.flags.add("unparsed_tool_call")
+        return Turn(reply, said.text, said.text if said.calls else "", said.text, said.calls)
 
     def _call(self, request: Request, stop: str | None = None) -> Reply:
         on_token = self.episode.on_token if self.answers else None
         stream, retries = self.limits.stream or on_token is not None, self.limits.max_retries
-        return call_model(
+        reply = call_model(
             self.model, request, self.episode, stream=stream, on_token=on_token, stop=stop, max_retries=retries
         )
+        compressed = request.get("compress_tool_results", False)
+        sent = [
+            {"role": own.role, "content": own.get_content(compressed), "reasoning": own.reasoning_content}
+            for own in request["messages"]
+        ]
+        if self._prompts.was_cut(sent, (request.get("tools"), request.get("tool_choice")), reply.usage):
+            self.episode.flags.add("prompt_truncated")
+        return reply
 
     def _calls_to_run(
         self, assistant_message: Message, messages: list[Message], functions: dict[str, Function] | None = None
@@ -164,8 +183,8 @@ class Turns:
 
     def _read_result(self, call: ObservedCall, message: Message) -> tuple[str, str]:
         """The whole result, and what the trace keeps of it."""
-        text = call.hiding_keys(message.get_content_string())
-        return text, text[: self.limits.max_tool_chars]
+        text = message.get_content_string()
+        return text, call.hiding_keys(text)[: self.limits.max_tool_chars]
 
 
 def without_tools(request: Request) -> Request:

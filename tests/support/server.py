@@ -81,8 +81,10 @@ def use_calculator(request):
 
 def _as_stream(body):
     message, pieces = body["choices"][0]["message"], []
-    content = message.get("content") or ""
-    pieces += [chunk({"content": content[start : start + 4]}) for start in range(0, len(content), 4)]
+    for key in (*(key for key in message if key not in ("role", "content", "tool_calls")), "content"):
+        whole = message.get(key) or ""
+        size = 4 if isinstance(whole, str) else 1
+        pieces += [chunk({key: whole[start : start + size]}) for start in range(0, len(whole), size)]
     pieces += [chunk({"tool_calls": [{"index": i, **made}]}) for i, made in enumerate(message.get("tool_calls") or [])]
     pieces.append(chunk({}, body["choices"][0]["finish_reason"]))
     return pieces + ([chunk({}) | {"choices": [], "usage": body["usage"]}] if "usage" in body else [])

@@ -31,12 +31,12 @@ class CommandAgent:
             own = {"OPENAI_API_KEY": key} | ({"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {})
             ended = self._programs.run(self._command.arguments, self._environment | own, prompt, episode)
         episode.raise_if_stopped()
-        keys = [key, *environment_keys()]
         if ended.status:
             how = f"was killed by signal {-ended.status}" if ended.status < 0 else f"exited with status {ended.status}"
-            errors = scrub(ended.end_of_errors, keys)[-_SHOWN_ERROR_CHARACTERS:]
+            errors = scrub(ended.end_of_errors, [key, *environment_keys()])[-_SHOWN_ERROR_CHARACTERS:]
             raise visit.failed(f"The program {how}: {errors or '(nothing on standard error)'}")
-        return visit.answered(scrub(ended.output, keys))
+        # The store hides the other keys. One of them may be the right answer, which this random one cannot.
+        return visit.answered(scrub(ended.output, [key]))
 
     def warm_up(self) -> AgentFacts:
         """One call to the model, past the agent."""

@@ -95,7 +95,7 @@ class FunctionAgent:
             raise visit.failed(scrub(f"{type(error).__name__}: {error}", environment_keys())[:2000]) from error
         if (reply := getattr(returned, "content", returned)) is None:
             raise visit.failed("The agent returned None. Return its reply as text.")
-        return visit.answered(scrub(str(reply), environment_keys()))
+        return visit.answered(str(reply))
 
     def warm_up(self) -> AgentFacts:
         """One call to the model, past the agent."""

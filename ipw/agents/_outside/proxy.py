@@ -18,9 +18,10 @@ import openai
 from aiohttp import web
 
 from ipw._text import inert
+from ipw.agents._json import json_object
 from ipw.agents._outside.relay import Relay, refusal
 from ipw.agents._outside.visit import Visit
-from ipw.agents._outside.wire import Reading, for_the_run, json_object
+from ipw.agents._outside.wire import Exchange, for_the_run
 from ipw.errors import UsageError
 from ipw.models import Connection, is_loopback
 
@@ -143,4 +144,4 @@ class Proxy:
         send = functools.partial(
             self._session.post, f"{self._server}/{path}", data=json.dumps(sent).encode(), allow_redirects=False
         )
-        return Relay(request, send, visit, Reading(asked, sent), [self.real_key], facts)
+        return Relay(request, send, visit, Exchange(asked, sent), [self.real_key], facts)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from ipw._secrets import scrub
 from ipw.agents._outside.visit import Visit
-from ipw.agents._outside.wire import Reading
+from ipw.agents._outside.wire import Exchange
 from ipw.errors import QueryTimeoutError
 from ipw.telemetry import OpenSpan, now
 
@@ -32,26 +32,26 @@ class Relay:
         request: web.Request,
         send: Send,
         visit: Visit,
-        reading: Reading,
+        exchange: Exchange,
         keys: list[str],
         facts: dict[str, object],
     ) -> None:
-        self._request, self._send, self._visit, self._reading, self._keys = request, send, visit, reading, keys
+        self._request, self._send, self._visit, self._exchange, self._keys = request, send, visit, exchange, keys
         self._ended = False
         self.task = asyncio.create_task(self._run(facts))
 
     def abandon(self) -> None:
         """Hang up on the server, which makes it stop generating. If it has stopped, wait for the usage first."""
-        self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self._reading.finished else 0, self.task.cancel)
+        self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self._exchange.finished else 0, self.task.cancel)
 
     async def _run(self, facts: dict[str, object]) -> web.StreamResponse:
         try:
-            with self._visit.episode.span("lm", **facts) as span:
+            with self._visit.episode.model_call(**facts) as span:
                 self._start_unix = now()
                 try:
                     return await self._forward(span)
                 except asyncio.CancelledError:
-                    self._end(span, None if self._reading.finished else "The agent hung up before the reply ended.")
+                    self._end(span, None if self._exchange.finished else "The agent hung up before the reply ended.")
                     raise
         except QueryTimeoutError as error:
             return refusal(401, str(error))
@@ -65,21 +65,25 @@ class Relay:
                 data = await reply.read()
         except aiohttp.ClientError as error:
             self._visit.unreachable = message = scrub(f"Cannot reach the model server: {error}", self._keys)
+            if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+                self._visit.episode.book(span, None)
             span.end(message)
             return refusal(502, message)
-        self._reading.read_whole(data)
-        if reply.status >= 300 or self._reading.error:
+        self._exchange.read_whole(data)
+        if reply.status >= 300 or self._exchange.reader.error:
             data = self._without_keys(data)
-            cause = self._reading.error or data.decode(errors="replace")
+            cause = self._exchange.reader.error or data.decode(errors="replace")
+            self._visit.episode.book(span, None if reply.status >= 300 else {})
             span.end(f"The model server answered {reply.status}: {scrub(cause, self._keys)[:2000]}")
         else:
-            self._end(span, None)
+            self._end(span, self._exchange.reader.failure)
         return web.Response(body=data, status=reply.status, headers=headers)
 
     async def _stream(
         self, reply: aiohttp.ClientResponse, response: web.StreamResponse, span: OpenSpan
     ) -> web.StreamResponse:
-        reading, cut = self._reading, "The model server's stream ended before its reply did."
+        exchange, reader = self._exchange, self._exchange.reader
+        cut = "The model server's stream ended before its reply did."
         with contextlib.suppress(ConnectionError):
             await response.prepare(self._request)
         while True:
@@ -92,26 +96,28 @@ class Relay:
                 if self._request.transport:
                     self._request.transport.close()
                 return response
-            seen = reading.read_stream(data)
-            if reading.started and not self._ended:
+            seen = exchange.read_stream(data)
+            if (reader.started or exchange.finished) and not self._ended:
                 span.results.setdefault("first_token_seconds", now() - self._start_unix)
             # Before the agent sees the end, so that its next call never overlaps this one.
-            if reading.over or not data:
-                self._end(span, reading.error or (None if reading.finished else cut))
+            if exchange.over or not data:
+                self._end(span, reader.error or (reader.failure if exchange.finished else cut))
             with contextlib.suppress(ConnectionError):
-                await response.write(self._without_keys(seen) if reading.error else seen)
+                await response.write(self._without_keys(seen) if reader.error else seen)
             if not data:
                 return response
 
     def _end(self, span: OpenSpan, error: str | None) -> None:
         """Book a call that the model worked on. One that was cut short has no usage, so the totals are unknown."""
-        if self._ended or self._visit.episode.stopped.is_set():
+        if self._ended or self._visit.episode.is_over:
             return
         self._ended = True
-        span.results |= self._reading.results
-        self._visit.episode.calls.append(span.results)
+        reader = self._exchange.reader
+        # A running total is not the call's.
+        if reader.finish_reason or not error:
+            self._visit.episode.book(span, reader.usage | {"finish_reason": reader.finish_reason})
         span.end(error and scrub(error, self._keys)[:2000])
-        self._visit.note_reply(self._reading, span)
+        self._visit.note_reply(self._exchange, span)
 
     def _without_keys(self, data: bytes) -> bytes:
         """Servers echo the key in their errors."""

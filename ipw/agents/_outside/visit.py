@@ -1,12 +1,13 @@
 """What an agent did during one query, as far as its calls through the proxy show."""
 
 import dataclasses
-from typing import Any
 
 from ipw.agents._episode import Episode
-from ipw.agents._outside.wire import Reading, tool_results
-from ipw.agents._reply import split_thinking
+from ipw.agents._json import Json
+from ipw.agents._markers import split_thinking
+from ipw.agents._outside.wire import Exchange, tool_results
 from ipw.agents._result import AgentRunResult, Step
+from ipw.agents._watch import Prompts, has_unparsed_call
 from ipw.errors import IpwError, ModelError
 from ipw.telemetry import OpenSpan
 
@@ -21,11 +22,12 @@ class Visit:
         self.calls_made = 0
         # Why the last call could not reach the server, if it could not.
         self.unreachable: str | None = None
-        self._truncated = False
+        self._truncated = self._any_reply = False
+        self._prompts = Prompts()
         # A tool call's id -> the place of its step, until a later request brings its result.
         self._awaited: dict[str, int] = {}
 
-    def note_request(self, request: dict[str, Any]) -> None:
+    def note_request(self, request: Json) -> None:
         """Count the call, and give earlier steps the tool results that it carries."""
         self.calls_made += 1
         self.unreachable = None
@@ -34,20 +36,25 @@ class Visit:
             if (place := self._awaited.pop(call_id, None)) is not None:
                 steps[place] = dataclasses.replace(steps[place], observation=result[:_KEPT_OBSERVATION_CHARACTERS])
 
-    def note_reply(self, reading: Reading, span: OpenSpan) -> None:
+    def note_reply(self, exchange: Exchange, span: OpenSpan) -> None:
         """Add a step for the reply, or one for each tool that it calls."""
-        self._truncated = reading.truncated
-        step = Step("\n".join(filter(None, split_thinking(reading.text))), seconds=span.seconds, span_ids=(span.id,))
-        if not (calls := reading.tool_calls()):
+        self._any_reply = True
+        said, self._truncated = exchange.reader.said(), exchange.reader.is_truncated(span.results)
+        if self._prompts.was_cut(*exchange.prompt(), span.results):
+            self.episode.flags.add("prompt_truncated")
+        if has_unparsed_call(said, has_tools=bool(exchange.sent.get("tools"))):
+            self.episode.flags.add("unparsed_tool_call")
+        step = Step("\n".join(filter(None, [said.thinking, said.text])), seconds=span.seconds, span_ids=(span.id,))
+        if not said.calls:
             self.episode.add_step(step)
-        for call in calls:
-            self._awaited[call.id] = len(self.episode.steps)
+        for call in said.calls:
+            self._awaited[str(call.extra.get("call_id", call.id))] = len(self.episode.steps)
             self.episode.add_step(dataclasses.replace(step, action=call.name, input=call.arguments))
             step = Step("")
 
     def answered(self, reply: str) -> AgentRunResult:
         """The result of an agent that ended well."""
-        if self.unreachable and not self.episode.calls:
+        if self.unreachable and not self._any_reply:
             # The agent hid the failure, and its apology would be scored as the model's answer.
             raise ModelError(self.unreachable, unreachable=True)
         if not self.calls_made:
