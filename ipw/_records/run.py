@@ -29,6 +29,13 @@ class ServerFacts(EngineFacts):
     context_tokens: int | None
 
 
+class RequestFacts(TypedDict):
+    """How the model is asked. `api` is None for a provider's own; `refused` are parameters that are not sent."""
+
+    api: Literal["chat", "responses"] | None
+    refused: list[str]
+
+
 class PriceFacts(TypedDict):
     """A hosted model's entry in the price list. `usd` has the rates in the list's own form."""
 
@@ -72,6 +79,7 @@ class RunFacts(MachineFacts):
     # Relative paths in the settings start here. A shareable copy lacks it.
     working_directory: NotRequired[str]
     agent_facts: AgentFacts | SharedAgent
+    requests: NotRequired[RequestFacts]
     price: PriceFacts | None
     verification: NotRequired[Verification | None]
     # Of `ipw`, of `python`, and of packages by name.

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import itertools
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +14,12 @@ from ipw._agno_private import is_plain
 from ipw._records.calls import Usage
 from ipw.agents._completion import Request, chunks, complete
 from ipw.agents._episode import Episode
-from ipw.agents._failure import may_pass, model_error, never_connected
+from ipw.agents._failure import may_pass, model_error, never_connected, refuses_tools
 from ipw.agents._json import Json, an_object
 from ipw.agents._provider import OPENAI, texts
 from ipw.agents._reply import Reader, Said
 from ipw.errors import ModelError
-from ipw.models import CAPS
+from ipw.models import CAPS, Offer, asking_for_timings
 from ipw.telemetry import now
 
 _FIRST_WAIT_SECONDS = 0.5
@@ -68,25 +67,46 @@ def call_model(
     max_retries: int,
 ) -> Reply:
     """Send `request`, the arguments of Agno's `invoke`, and try again where that may help."""
-    for tries in itertools.count():
+    added: Json = {}
+    if isinstance(model, OPENAI):
+        added = {name: getattr(model, name, None) for name in CAPS} | {"seed": episode.seed, "stop": stop and [stop]}
+    if is_plain(model):
+        added |= {"stream_options": {"include_usage": True}} if stream else asking_for_timings(model)
+    offer, tries = Offer(model, {name: value for name, value in added.items() if value is not None}), 0
+    while True:
         try:
-            return _try(model, request, episode, stream, on_token, stop)
+            reply = _try(_capped(model, offer.sent), request, episode, stream, on_token, offer.sent)
         except ModelError as error:
+            if isinstance(model, OPENAI) and not refuses_tools(error) and offer.gives_way(error.status, str(error)):
+                continue
             wait = error.retry_after_seconds
             wait = min(_FIRST_WAIT_SECONDS * 2**tries, 30) if wait is None else wait
             if tries >= max_retries or not may_pass(error) or wait > _LONGEST_WAIT_SECONDS:
                 raise
             episode.flags.add("retried")
             episode.stopped.wait(wait)
-    raise AssertionError
+            tries += 1
+        else:
+            offer.taken()
+            return reply
 
 
-def _try(model: Model, request: Request, episode: Episode, stream: bool, on_token: OnToken, stop: str | None) -> Reply:
+def _capped(model: Model, sent: Mapping[str, object]) -> Model:
+    """The model with the cap that its server takes."""
+    if not isinstance(model, OPENAI) or all(getattr(model, name, None) == sent.get(name) for name in CAPS):
+        return model
+    vars(own := copy.copy(model)).update({name: sent.get(name) for name in CAPS})
+    return own
+
+
+def _try(
+    model: Model, request: Request, episode: Episode, stream: bool, on_token: OnToken, sent: Mapping[str, object]
+) -> Reply:
     reader, response = Reader(_cap(model)), ModelResponse(role="assistant")
     with episode.model_call(model=model.id) as span:
         # At its timeout the client hangs up, which makes the server stop generating.
-        extra = {"timeout": episode.seconds_left(), "seed": episode.seed, "stop": stop and [stop]}
-        extra = {name: value for name, value in extra.items() if value is not None}
+        extra = {"timeout": episode.seconds_left(), **sent}
+        extra = {name: value for name, value in extra.items() if value is not None and name not in CAPS}
         if is_plain(model):
             pieces = _plain_texts(model, request, extra, reader, stream)
         else:

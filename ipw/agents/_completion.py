@@ -12,7 +12,7 @@ from agno.models.message import Message
 
 from ipw._agno_private import on_the_wire
 from ipw.agents._json import Json, an_object
-from ipw.models import asking_for_timings, post_chat
+from ipw.models import post_chat
 
 _OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
 
@@ -31,7 +31,7 @@ class Request(TypedDict, total=False):
 
 def complete(model: Any, request: Request, extra: Mapping[str, object], seen: Json) -> None:
     """Send what `model.invoke(**request)` would, with `extra` parameters. `seen` gets the reply's body."""
-    reply = post_chat(model, *_body_and_options(model, request, {**extra, **asking_for_timings(model)}))
+    reply = post_chat(model, *_body_and_options(model, request, dict(extra)))
     match reply:
         case {"error": {"message": problem}} | {"error": str() as problem} if problem:
             raise ValueError(problem)
@@ -43,8 +43,7 @@ def complete(model: Any, request: Request, extra: Mapping[str, object], seen: Js
 
 def chunks(model: Any, request: Request, extra: Mapping[str, object]) -> Generator[Json, None, None]:
     """The same, streamed. To close it is to hang up."""
-    streaming = {"stream": True, "stream_options": {"include_usage": True}}
-    body, options = _body_and_options(model, request, {**extra, **streaming})
+    body, options = _body_and_options(model, request, {**extra, "stream": True})
     with model.get_client().post(
         "/chat/completions", cast_to=object, body=body, options=options, stream=True, stream_cls=openai.Stream[object]
     ) as stream:

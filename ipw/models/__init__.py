@@ -6,7 +6,8 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.models._address import address_of, is_loopback
-    from ipw.models._connect import CAPS, Connection, check_spec, connect, is_embedded
+    from ipw.models._connect import Connection, check_spec, connect, is_embedded, on_other_api
+    from ipw.models._dialect import CAPS, Offer, dialect_of
     from ipw.models._own import connection_of
     from ipw.models._post import post_chat
     from ipw.models._prices import Prices

@@ -9,23 +9,25 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from agno.models.base import Model
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openai.like import OpenAILike
 from agno.models.utils import get_model
 
 from ipw._agno_private import falls_back_on_openais_key
 from ipw._child import Child
 from ipw._records.run import EngineFacts, Scope
-from ipw.errors import IpwError, UsageError
+from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models._address import api_address, is_loopback, ollama_address
+from ipw.models._dialect import CAPS, dialect_of
 from ipw.models._post import ServerClient
 from ipw.models._server import SGLang, is_forwarded, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
 
 _OPENAI_NAME = re.compile(r"(gpt-|chatgpt-|ft:|o\d)")
+# On Chat Completions these refuse tools, or every call.
+_NEEDS_RESPONSES = re.compile(r"-pro\b|codex|^gpt-(5\.([6-9]|\d\d)|[6-9])")
+_ASKS_FOR_RESPONSES = re.compile(r"/responses|Responses API|not a chat model", re.IGNORECASE)
 DEFAULT_MAX_TOKENS = 4096
-# The names that APIs, and their Agno classes, have for the cap on a reply.
-CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The demonstration model rambles until it is stopped.
 _DEMONSTRATION_MAX_TOKENS = 256
 
@@ -43,6 +45,10 @@ class Connection:
     temperature: float | None = None
     # Whether a provider runs it, where no meter can be.
     hosted: bool = False
+
+    def __post_init__(self) -> None:
+        # Before any copy is made.
+        dialect_of(self.model)
 
     def close(self) -> None:
         """Stop the embedded engine, if there is one."""
@@ -77,6 +83,18 @@ def connect(
     max_tokens = max_tokens or DEFAULT_MAX_TOKENS
     set_sampling(connection.model, temperature, max_tokens)
     return dataclasses.replace(connection, temperature=temperature, max_tokens=max_tokens)
+
+
+def on_other_api(connection: Connection, error: ModelError) -> Connection | None:
+    """The model on the other of OpenAI's two APIs, if the warm-up's `error` calls for that."""
+    model = connection.model
+    wants_responses = isinstance(model, OpenAIChat) and _ASKS_FOR_RESPONSES.search(str(error))
+    lacks_responses = isinstance(model, OpenAIResponses) and error.status in (404, 405, 501)
+    if type(model) not in (OpenAIChat, OpenAILike, OpenAIResponses) or not (wants_responses or lacks_responses):
+        return None
+    assert isinstance(model, OpenAIChat | OpenAIResponses)
+    set_sampling(other := _on_other_api(model), connection.temperature, connection.max_tokens)
+    return dataclasses.replace(connection, model=other)
 
 
 def check_spec(spec: str, base_url: str | None) -> None:
@@ -159,7 +177,14 @@ def _compatible(name: str, address: str, key: str, kind: type[OpenAILike] = Open
 def _openai(name: str, address: str | None = None) -> Connection:
     if not (key := _key("OPENAI_API_KEY")):
         raise UsageError(f"{name} needs a key. Set OPENAI_API_KEY, or name your own server with --base-url.")
-    return Connection(OpenAIChat(id=name, api_key=key, base_url=address), "client", hosted=True)
+    model = OpenAIChat(id=name, api_key=key, base_url=address)
+    return Connection(_on_other_api(model) if _NEEDS_RESPONSES.search(name) else model, "client", hosted=True)
+
+
+def _on_other_api(model: OpenAIChat | OpenAIResponses) -> Model:
+    same: Any = {name: getattr(model, name) for name in ("id", "api_key", "base_url", "client_params")}
+    # Unstored, each call sends the whole history with its thinking, as on any other server.
+    return OpenAIResponses(**same, store=False) if isinstance(model, OpenAIChat) else OpenAIChat(**same)
 
 
 def _provider(spec: str) -> Connection:

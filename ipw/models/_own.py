@@ -7,7 +7,8 @@ from agno.models.base import Model
 
 from ipw.errors import UsageError
 from ipw.models._address import address_of, api_address, is_loopback, is_ollama
-from ipw.models._connect import CAPS, DEFAULT_MAX_TOKENS, Connection, set_sampling
+from ipw.models._connect import DEFAULT_MAX_TOKENS, Connection, set_sampling
+from ipw.models._dialect import CAPS
 from ipw.models._server import is_forwarded
 
 

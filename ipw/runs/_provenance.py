@@ -11,9 +11,11 @@ import subprocess
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import psutil
+from agno.models.base import Model
+from agno.models.openai import OpenAIChat, OpenAIResponses
 
 import ipw
 from ipw._names import name_of
@@ -22,7 +24,7 @@ from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents import agent_name
-from ipw.models import Connection, describe
+from ipw.models import Connection, describe, dialect_of
 from ipw.runs._setup import Setup, scope_of
 from ipw.runs._verify.kept import kept
 from ipw.telemetry import Sampler
@@ -57,6 +59,7 @@ def record_of(setup: Setup) -> RunFacts:
         "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
         "working_directory": str(Path.cwd()),
         "agent_facts": setup.agent_facts,
+        "requests": {"api": _api(connection.model), "refused": sorted(dialect_of(connection.model).refused)},
         "price": setup.prices.facts,
         "verification": kept(facts),
         "versions": {
@@ -67,6 +70,10 @@ def record_of(setup: Setup) -> RunFacts:
         },
     }
     return stored(record)
+
+
+def _api(model: Model) -> Literal["chat", "responses"] | None:
+    return "chat" if isinstance(model, OpenAIChat) else "responses" if isinstance(model, OpenAIResponses) else None
 
 
 def outside_versions(record: RunFacts) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ipw._parts import named_by, resolve
@@ -15,7 +15,17 @@ from ipw._settings.field import field_named, flags_of
 from ipw.agents import Maker, Solver, maker_for, own_connection
 from ipw.datasets import Questions
 from ipw.errors import IpwError, ModelError, UsageError
-from ipw.models import Connection, Prices, check_spec, connect, describe, is_embedded, served_models
+from ipw.models import (
+    Connection,
+    Prices,
+    check_spec,
+    connect,
+    describe,
+    dialect_of,
+    is_embedded,
+    on_other_api,
+    served_models,
+)
 from ipw.runs._scoring import open_scorer
 from ipw.scoring import Scorer
 from ipw.telemetry import Sampler
@@ -106,11 +116,14 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        connection = _agents_connection(config) or connected(config)
+        connection = (own := _agents_connection(config)) or connected(config)
         stack.callback(connection.close)
+
+        def opened(on: Connection) -> Solver:
+            return stack.enter_context(contextlib.closing(make_agent(on, tools)))
+
+        connection, agent, agent_facts = _warmed_up(opened, connection, config.seed, may_switch=not own)
         prices = Prices(connection)
-        agent = stack.enter_context(contextlib.closing(make_agent(connection, tools)))
-        agent_facts = _warmed_up(agent, connection)
         if tools or not is_built_in(config.agent) or config.agent_command:
             _warn_of_a_small_context(connection)
         sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
@@ -148,15 +161,21 @@ def connected(config: RunConfig) -> Connection:
     )
 
 
-def _warmed_up(agent: Solver, connection: Connection) -> AgentFacts:
-    """The first call loads the model, and shows a dead server or a wrong key or name."""
+def _warmed_up(
+    opened: Callable[[Connection], Solver], connection: Connection, seed: int | None, *, may_switch: bool
+) -> tuple[Connection, Solver, AgentFacts]:
+    """The first call loads the model, and shows a dead server, a wrong key or name, and what the server refuses."""
+    agent = opened(connection)
     try:
-        return agent.warm_up()
+        with dialect_of(connection.model).probing({} if seed is None else {"seed": seed}):
+            return connection, agent, agent.warm_up()
     except ModelError as error:
+        if may_switch and (other := on_other_api(connection, error)):
+            return _warmed_up(opened, other, seed, may_switch=False)
         raise_if_fatal(error, connection)
         # It may be this one prompt; if not, each query will get its error row.
         _log.warning("The warm-up call failed. %s", error)
-        return {"warm_up_error": str(error)}
+        return connection, agent, {"warm_up_error": str(error)}
 
 
 def _warn_of_a_small_context(connection: Connection) -> None:

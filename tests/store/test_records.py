@@ -27,6 +27,7 @@ SECTIONS = {
     "dataset": [questions.DatasetFacts],
     "agent_facts": [calls.AgentFacts, shared.SharedAgent],
     "server": [run.ServerFacts],
+    "requests": [run.RequestFacts],
     "price": [run.PriceFacts],
     "hardware": [run.Hardware],
     "sensors": [sensors.SensorFacts, shared.SharedSensors],

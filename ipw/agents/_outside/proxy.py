@@ -23,7 +23,7 @@ from ipw.agents._outside.relay import Relay, refusal
 from ipw.agents._outside.visit import Visit
 from ipw.agents._outside.wire import Exchange, for_the_run
 from ipw.errors import UsageError
-from ipw.models import Connection, is_loopback
+from ipw.models import Connection, Offer, is_loopback
 
 _MOST_REQUEST_BYTES = 100_000_000
 _CONNECT_SECONDS = 30
@@ -134,14 +134,22 @@ class Proxy:
     def _relay(self, request: web.Request, path: str, asked: dict[str, Any], visit: Visit) -> Relay:
         chat, seed = path == _CALLS[0], visit.episode.seed
         # One seed for all calls would give an agent that samples several answers the same one each time.
-        sent = for_the_run(asked, self._connection, chat=chat, seed=None if seed is None else seed + visit.calls_made)
+        seed = None if seed is None else seed + visit.calls_made
+        sent, offer = for_the_run(asked, self._connection, chat=chat, seed=seed)
         for name in {"model", "temperature"} - self._told:
             if asked.get(name) not in (None, sent.get(name)):
                 self._told.add(name)
                 _log.info("The agent asks for %s %s, and gets the run's: %s.", name, inert(asked[name]), sent[name])
         visit.note_request(asked)
         facts = {"model": sent["model"], "asked_model": asked.get("model"), "temperature": sent.get("temperature")}
-        send = functools.partial(
-            self._session.post, f"{self._server}/{path}", data=json.dumps(sent).encode(), allow_redirects=False
-        )
-        return Relay(request, send, visit, Exchange(asked, sent), [self.real_key], facts)
+        send = functools.partial(self._send, path, sent, offer)
+        return Relay(request, send, visit, Exchange(asked, {**sent, **offer.sent}), [self.real_key], facts)
+
+    async def _send(self, path: str, body: dict[str, Any], offer: Offer) -> aiohttp.ClientResponse:
+        while True:
+            data = json.dumps({**body, **offer.sent}).encode()
+            reply = await self._session.post(f"{self._server}/{path}", data=data, allow_redirects=False)
+            if reply.status < 300:
+                offer.taken()
+            if reply.ok or not offer.gives_way(reply.status, await reply.text(errors="replace")):
+                return reply

@@ -6,28 +6,30 @@ from collections.abc import Iterator
 
 from ipw.agents._json import Json, an_object, json_object, objects, text_of
 from ipw.agents._reply import LAST_EVENTS, Reader
-from ipw.models import CAPS, Connection, asking_for_timings
+from ipw.models import CAPS, Connection, Offer, asking_for_timings
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 
 
-def for_the_run(asked: Json, connection: Connection, *, chat: bool, seed: int | None) -> Json:
-    """The request with the run's model, temperature and cap, so that what the run records of them is true."""
-    sent = {name: value for name, value in asked.items() if name not in CAPS} | {"model": connection.model.id}
+def for_the_run(asked: Json, connection: Connection, *, chat: bool, seed: int | None) -> tuple[Json, Offer]:
+    """The request with the run's model and temperature, and what is added to it, so that the run's record is true."""
+    model = connection.model
+    sent = {name: value for name, value in asked.items() if name not in CAPS} | {"model": model.id}
     if connection.temperature is not None:
         sent["temperature"] = connection.temperature
+    added: Json = {}
     caps = [cap for cap in (connection.max_tokens, *map(asked.get, CAPS)) if isinstance(cap, int) and cap > 0]
     if caps:
-        name = "max_completion_tokens" if getattr(connection.model, "max_completion_tokens", None) else "max_tokens"
-        sent[name if chat else "max_output_tokens"] = min(caps)
+        name = "max_tokens" if getattr(model, "max_tokens", None) else "max_completion_tokens"
+        added[name if chat else "max_output_tokens"] = min(caps)
     if chat and seed is not None and sent.get("seed") is None:
-        sent["seed"] = seed
+        added["seed"] = seed
     if chat and sent.get("stream"):
-        sent["stream_options"] = an_object(asked.get("stream_options")) | {"include_usage": True}
+        added["stream_options"] = an_object(asked.get("stream_options")) | {"include_usage": True}
     elif chat:
-        sent |= asking_for_timings(connection.model)
-    return sent
+        added |= asking_for_timings(model)
+    return sent, Offer(model, added)
 
 
 def tool_results(request: Json) -> dict[str, str]:
