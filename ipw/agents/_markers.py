@@ -36,6 +36,8 @@ _ENDS = (
     *(f"<|{name}|>" for name in ("im_end", "eot_id", "eom_id", "eot", "end", "return", "endoftext", "end_of_text")),
     *(f"<|{name}|>" for name in ("end_of_turn", "endofturn", "END_OF_TURN_TOKEN", "END_RESPONSE", "user")),
 )
+# After these, a marker that ends the reply is the answer.
+_NAMING = (": ", " is ")
 _MORE = re.compile(r"\s*\S")
 _NEXT_TURN = re.compile(r"<\|im_start\|>|<\|start_header_id\|>|<start_of_turn>")
 _WRITTEN_CALL = re.compile(
@@ -60,9 +62,10 @@ def split_thinking(content: str) -> tuple[str, str]:
         if edge == "fence":
             in_code = not in_code
         elif edge == "close":
-            if not (is_quoted or kind in only_named):
+            is_last = not _MORE.match(content, place)
+            if not (is_quoted or kind in only_named or (is_last and content.endswith(_NAMING, 0, before))):
                 # After a block, a second closer that ends the reply is a slip, and what it follows is the answer.
-                if thoughts and not _MORE.match(content, place):
+                if thoughts and is_last:
                     content = content[:before]
                     break
                 thoughts += [*kept, content[start:before]]
@@ -96,7 +99,7 @@ def without_end(text: str) -> str:
     while text.endswith(_ENDS, 0, end):
         before = text.rindex("<", 0, end)
         spare -= (is_html := text.startswith("</s>", before))
-        if (is_html and spare < 0) or text.endswith((": ", " is "), 0, before):
+        if (is_html and spare < 0) or text.endswith(_NAMING, 0, before):
             break
         end = before
         while end and text[end - 1].isspace():

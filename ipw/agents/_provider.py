@@ -26,12 +26,14 @@ def texts(
     is_agnos, fed = is_agnos_own(model), list[str]()
 
     def see(raw: object) -> None:
+        body = _body(raw)
         if is_agnos:
-            fed.append(reader.feed(_body(raw)))
+            fed.append(reader.feed(body))
         else:
-            # The text and the calls are what the user's class makes of them.
-            reader.note(body := _body(raw))
-            message = an_object(at(body, "choices.delta" if stream else "choices.message"))
+            reader.note(body)
+        if not reader.knows_shape:
+            # The text and the calls are what the class makes of them. It may drop the thinking, as Ollama's does.
+            message = an_object(at(body, "choices.delta" if stream else "choices.message") or body.get("message"))
             reader.add({key: message.get(key) for key in THINKING_KEYS}, whole=False)
 
     with _watched(model, extra, see) as own:
@@ -53,7 +55,7 @@ def texts(
 def _watched(model: Model, extra: Mapping[str, object], see: Callable[[object], None]) -> Iterator[Model]:
     """A copy that sends `extra`, and a turn's thinking, and shows `see` each reply before Agno drops a part."""
     own: Any = copy.copy(model)
-    if isinstance(own, OpenAIChat):
+    if isinstance(own, OpenAIChat) or type(own).__module__ == "agno.models.ollama.chat":
         send_thinking_back(own)
     if isinstance(own, OPENAI):
         # The Responses API has no seed and no stop.

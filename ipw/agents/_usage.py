@@ -61,12 +61,15 @@ def _counts(usage: Json, cached_by_timings: int | None) -> dict[str, int | None]
 
 
 def _count(body: Json, *paths: str) -> int | None:
-    counts = [int(value) for path in paths if 0 <= (value := _number(body, path)) < _ABSURD_TOKENS and not value % 1]
+    given = [_number(body, path) for path in paths if path.partition(".")[0] in body]
+    counts = [int(value) for value in given if 0 <= value < _ABSURD_TOKENS and not value % 1]
     return next(filter(None, counts), 0) if counts else None
 
 
 def _timings(body: Json) -> dict[str, float]:
     """As llama.cpp, vLLM or SGLang states them. The ledger judges whether they can be right."""
+    if not (body.get("timings") or body.get("metrics") or at(body, "choices.meta_info")):
+        return {}
     sglang = [_number(body, f"choices.meta_info.{name}_latency") for name in ("prefill", "first_token", "e2e")]
     # Outside a stream, SGLang's "first token" is its first batch of them, which comes this long after the prefill.
     held = max(0.0, _number(body, "choices.meta_info.after_prefill"))

@@ -12,6 +12,7 @@ from agno.models.base import Model
 from agno.models.openai.like import OpenAILike
 from agno.models.openrouter import OpenRouter
 from agno.models.response import ModelResponse
+from agno.tools import tool
 
 from ipw.agents._episode import Episode
 from ipw.agents._outside.agno_agent import AgnoAgent
@@ -176,11 +177,8 @@ def test_a_prompt_that_the_server_cut_is_flagged(ask, way):
 
 
 def test_the_last_call_without_tools_may_be_shorter(react):
-    assert (
-        not react([calls(("echo", {"text": "a"}), usage=(900, 5)), say("1", usage=(600, 5))], max_iterations=1)
-        .run("?")
-        .flags
-    )
+    script = [calls(("echo", {"text": "a"}), usage=(900, 5)), say("1", usage=(600, 5))]
+    assert not react(script, max_iterations=1).run("?").flags
 
 
 @pytest.mark.parametrize("way", [WAYS[0], WAYS[3], WAYS[5]], ids=str)
@@ -202,6 +200,10 @@ def test_a_refused_try_costs_no_tokens_and_a_broken_stream_an_unknown_number(ask
 def test_a_key_that_is_the_answer_is_scored_as_it_is(ask, monkeypatch):
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     assert ask(WAYS[4], [say("postgres")]).reply == "postgres"
+    model, ask.server.script = OpenAILike(base_url=ask.server.url), [call("echo", text="postgres")]
+    agent = Agent(model=model, tools=[tool(stop_after_tool_call=True, show_result=True)(echo)])
+    solver, episode = AgnoAgent(agent, model, Limits(10, 0, 100, False)), Episode()
+    assert episode.carry_out(lambda: solver.solve("?", episode)).reply == "postgres"
 
 
 class Finish(StrEnum):
