@@ -37,6 +37,8 @@ class MeterSummary(Share, Warned):
     seconds: float
     energy_source: EnergySource
     energy_basis: list[MeteredDevice]
+    # Why the joules of a kind of call are None, where none was seen.
+    energy_reasons: dict[str, str]
 
 
 class ExaminedDevice(DeviceRecord):

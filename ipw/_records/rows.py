@@ -54,6 +54,7 @@ class QueryRow(TypedDict):
     prefill_joules: float | None
     decode_joules: float | None
     machine_joules: float | None
+    token_note: str | None
 
 
 class SpanRow(TypedDict):
@@ -121,10 +122,10 @@ class Trail(TypedDict):
     error: str | None
     steps: list[StoryStep]
     overhead_joules: float | None
+    energy_note: str | None
 
 
 class Story(QueryRow, Trail):
     """What `ipw report --query --json` prints for each repeat."""
 
-    energy_note: str | None
     outcome: str

@@ -1,6 +1,6 @@
 """What a shareable copy holds in place of the sensors' and the agent's facts. A key that is added here is published."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ipw._records.note import WarningRecord
 from ipw._records.sensors import Kind, Source
@@ -40,5 +40,6 @@ class SharedTool(TypedDict):
 class SharedAgent(TypedDict, total=False):
     """An agent without its instructions and arguments."""
 
+    kind: Literal["agno", "function", "command"]
     tool_protocol: str | None
     tools: list[SharedTool]

@@ -20,6 +20,8 @@ class Metric(TypedDict):
     reason: NotRequired[str]
     # The queries, or the calls, that it could not count.
     left_out: NotRequired[int]
+    # Only on dollars that lack the cost of some calls. Then `high` is None.
+    lower_bound: NotRequired[bool]
 
 
 class Metrics(TypedDict):
@@ -148,7 +150,7 @@ class EnergyFacts(TypedDict):
 
 
 class Totals(Tokens):
-    """Sums of the queries' columns; None if any query's part is unknown."""
+    """Sums of the queries' columns; None if any query's part is unknown, unless `cost_is_lower_bound` says so."""
 
     lm_calls: int | None
     tool_calls: int | None
@@ -275,3 +277,4 @@ class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     harness_cpu_seconds: float | None
     machine_cpu_seconds: float | None
     totals: Totals
+    cost_is_lower_bound: bool

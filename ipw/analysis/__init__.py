@@ -16,5 +16,6 @@ if TYPE_CHECKING:
     from ipw.analysis._rows import numbers
     from ipw.analysis._steps import Steps, stories_of
     from ipw.analysis._summary import plain
+    from ipw.analysis._unseen import OF_MODEL_CALLS
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -123,7 +123,8 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         "not_ranked_because": reason,
         **warned(without_error_text(run.summary)),
     }
-    return Side(label, questions_of(queries, rows, by), drift, crowd, None if reason else group, reason), row
+    questions, lower_bound = questions_of(queries, rows, by), per_query.get("lower_bound", False)
+    return Side(label, questions, drift, crowd, None if reason else group, reason, lower_bound), row
 
 
 def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) -> Drift:
@@ -211,6 +212,8 @@ def _caveats(
     for run, side in zip(runs, sides, strict=True):
         if failed := run.summary["queries"] - run.summary["statuses"]["ok"]:
             yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed, and count as wrong."
+    if bounded := [side.label for side in sides if side.lower_bound]:
+        yield f"The dollars of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
     if "scorer" in settings:
         yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
     if len({run.summary["run_id"] for run in runs}) < len(runs):

@@ -35,6 +35,8 @@ def with_interval(metric: Metric, unit: str = "", word: Callable[[float | None],
     value, low, high = metric["value"], metric["low"], metric["high"]
     if value is None:
         return f"more than {word(low)}{unit}" if low else "unknown"
+    if metric.get("lower_bound"):
+        return f"at least {word(value)}{unit} (a lower bound)"
     if high is None:
         return f"{word(value)}{unit} ({f'{word(low)} or more' if low else 'no interval'})"
     return f"{word(value)}{unit} ({word(low)} to {word(high)})"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ipw._records.summary import Metric, Metrics
 from ipw.analysis._intervals import Estimate, critical, proportion, queue_reach, quotient, rate, wilson
-from ipw.analysis._rows import Rows
+from ipw.analysis._rows import Rows, numbers
 
 CLIENT_ONLY = "The model runs on another machine, so these joules are the client's alone."
 _NO_TRUTH = "No query was scored: none has a known answer, or the scorer failed."
@@ -27,7 +27,6 @@ def metrics(queries: pd.DataFrame, scope: str) -> Metrics:
     else:
         per_joule = _metric(_queued(_per_correct(scored, scored.joules), scored, scored.joules).inverse())
         per_watt = _metric(quotient(_watts(scored), _accuracy(scored)).inverse())
-    no_tokens = None if rows.output_tokens.sum() > 0 else "The server did not count the output tokens of every query."
     joules, dollars = (costs(rows, unit, scope) for unit in ("joules", "dollars"))
     return {
         "accuracy": accuracy(rows),
@@ -35,11 +34,20 @@ def metrics(queries: pd.DataFrame, scope: str) -> Metrics:
         "joules_per_correct": {**joules[1], "left_out": left_out},
         "intelligence_per_joule": {**per_joule, "left_out": left_out},
         "intelligence_per_watt": {**per_watt, "left_out": left_out},
-        "joules_per_output_token": per_unit(rows, rows.joules, rows.output_tokens, no_energy or no_tokens),
+        "joules_per_output_token": _per_token(rows, numbers(queries, "output_tokens"), scope),
         "seconds_per_query": per_unit(rows, rows.seconds, None, None if len(rows) else _NO_QUERY),
         "usd_per_query": dollars[0],
         "usd_per_correct": {**dollars[1], "left_out": left_out},
     }
+
+
+def _per_token(rows: Rows, tokens: np.ndarray, scope: str) -> Metric:
+    """Over the queries that have both joules and tokens."""
+    known = ~np.isnan(rows.joules + tokens)
+    both = rows.where(known)
+    no_tokens = None if tokens[known].any() else "No query has a count of its output tokens."
+    reason = why_no_joules(both if len(both) else rows, scope) or no_tokens
+    return {**per_unit(both, both.joules, tokens[known], reason), "left_out": len(rows) - len(both)}
 
 
 def accuracy(rows: Rows) -> Metric:
@@ -55,8 +63,14 @@ def costs(rows: Rows, unit: str, scope: str) -> tuple[Metric, Metric]:
 
     def cost(own: Rows, estimate: Callable[[Rows, np.ndarray], Estimate]) -> Metric:
         found = estimate(own, getattr(own, unit))
+        if unit == "joules":
+            return _metric(_queued(found, own, own.joules))
         # A query's bill is its own, whatever ran beside it.
-        return _metric(_queued(found, own, own.joules) if unit == "joules" else found)
+        metric = _metric(found)
+        if metric["value"] is None or not own.uncounted.any():
+            return metric
+        why = f"A lower bound: {own.uncounted.sum()} of {len(own)} queries made calls of unknown cost."
+        return {**metric, "high": None, "reason": why, "lower_bound": True}
 
     return cost(rows, _rate), cost(scored, _per_correct) if len(scored := rows.scored()) else unknown(_NO_TRUTH)
 

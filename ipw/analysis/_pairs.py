@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ipw._records.comparison import ContrastRecord, Pair
-from ipw.analysis._figures import figure
+from ipw.analysis._figures import figure, listed
 from ipw.analysis._intervals import Crowd
 from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
 from ipw.analysis._rows import Rows
@@ -27,6 +27,7 @@ class Side:
     # Costs are compared inside a group only. None, with a reason, where they are compared with nothing.
     group: tuple[str, ...] | None
     reason: str | None
+    lower_bound: bool = False
 
 
 def questions_of(queries: pd.DataFrame, rows: Rows, unit: str) -> pd.DataFrame:
@@ -67,6 +68,8 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
             sentences.append(f"{a.label} and {b.label} share no question that is scored in both and right in either.")
         if not all(any_correct):
             sentences.append(_cost(a.label, b.label, f"{unit} per query", found["cost_per_query"]))
+        if bounded := [side.label for side in (a, b) if side.lower_bound]:
+            sentences.append(f"The {unit} of {listed(bounded)} are a lower bound, so the true ratio may differ.")
     if len(scored) > 1:
         found["accuracy"] = accuracy_difference(_both(scored, "correct"), alpha)
         sentences.append(_accuracy(a.label, b.label, found["accuracy"]))

@@ -28,8 +28,9 @@ class Rows:
     correct: np.ndarray
     joules: np.ndarray
     dollars: np.ndarray
+    # Whether it used tokens that are unknown, and that its dollars lack.
+    uncounted: np.ndarray
     seconds: np.ndarray
-    output_tokens: np.ndarray
     start: np.ndarray
     # Rows x model calls, input tokens that were not cached, and output tokens.
     work: np.ndarray
@@ -47,8 +48,8 @@ class Rows:
             numbers(queries, "correct"),
             numbers(queries, "joules"),
             billed(queries, "cost_usd"),
+            _uncounted(queries),
             numbers(queries, "seconds"),
-            written,
             numbers(queries, "start_unix"),
             np.c_[numbers(queries, "lm_calls"), given.clip(0), written],
         )
@@ -134,9 +135,16 @@ class Rows:
 
 
 def billed(queries: pd.DataFrame, name: str) -> np.ndarray:
-    """A column of tokens or of what they cost. A query that failed before any reply has none to count."""
-    values = numbers(queries, name)
+    """A column of tokens or of what they cost, for sums.
+
+    A failed query whose calls were all refused adds none. Dollars are summed as far as they are known.
+    """
+    values, uncounted = numbers(queries, name), _uncounted(queries)
     if np.isnan(values).all():
         return values
-    unanswered = (queries.status != "ok").to_numpy() & np.isnan(numbers(queries, "input_tokens"))
-    return np.where(unanswered & np.isnan(values), 0.0, values)
+    refused = (queries.status != "ok").to_numpy() & np.isnan(numbers(queries, "input_tokens")) & ~uncounted
+    return np.where((refused | uncounted if name == "cost_usd" else refused) & np.isnan(values), 0.0, values)
+
+
+def _uncounted(queries: pd.DataFrame) -> np.ndarray:
+    return queries.token_note.notna().to_numpy() if "token_note" in queries else np.zeros(len(queries), bool)

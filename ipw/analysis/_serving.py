@@ -39,10 +39,11 @@ def serving(queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy, scope: s
         joules = numbers(calls, name)
         known = ~np.isnan(joules + tokens)
         sums = (np.bincount(query[known], own[known], len(rows)) for own in (joules, tokens))
-        reason = why_no_joules(rows, scope)
+        metered = rows.where(~np.isnan(rows.joules))
+        reason = why_no_joules(metered if len(metered) else rows, scope)
         if not np.nansum(tokens) > 0:
             reason = reason or "The server counted no such tokens."
-        elif known.mean() < 0.5 or not tokens[known].any():
+        elif known.sum() < (~np.isnan(numbers(calls, "joules") + tokens)).sum() / 2 or not tokens[known].any():
             reason = reason or f"The calls are too few or too alike to tell prefill from decode. {remedy}"
         metric = per_unit(rows, next(sums), next(sums), reason)
         metric["left_out"] = len(calls) - known.sum()

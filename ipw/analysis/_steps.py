@@ -21,6 +21,7 @@ class Steps:
         }
         self._entries = [entries[attempt] for attempt in queries.attempt.tolist()]
         self._overhead = queries.overhead_joules.to_numpy()
+        self._notes = queries.energy_note.to_numpy(object, na_value=None) if len(queries) else ()
         self._places = spans.groupby(["query_id", "repeat"], sort=False).indices
         self._keys = list(zip(queries.query_id.tolist(), queries.repeat.tolist(), strict=True))
         shown = spans.columns.intersection([*StoryStep.__annotations__, "span_id"])
@@ -45,6 +46,7 @@ class Steps:
             "error": entry["error"],
             "steps": [self._step(place, texts) for place in self._places.get(self._keys[row], ())],
             "overhead_joules": plain(self._overhead[row]),
+            "energy_note": self._notes[row],
         }
 
     def _step(self, place: int, texts: dict[int, StepText]) -> StoryStep:

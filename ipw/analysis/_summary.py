@@ -16,6 +16,7 @@ from ipw.analysis._journal import Recording
 from ipw.analysis._metrics import metrics
 from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
+from ipw.analysis._unseen import unseen_reasons
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
 
@@ -37,6 +38,7 @@ def summarize(
     planned, statuses = dataset["count"] * record["config"]["repeats"], Counter(queries.status)
     # A recording that was killed has no stop line.
     stops = [recording.stop for recording in recordings if recording.stop]
+    totals = _totals(queries)
     summary: Summary = {
         "run_id": record["run_id"],
         "agent": record["agent"],
@@ -67,11 +69,14 @@ def summarize(
         "seconds": Rows.of(queries).busy_seconds(),
         "harness_cpu_seconds": sum(stop["harness_cpu_seconds"] for stop in stops) if stops else None,
         "machine_cpu_seconds": sum(stop["machine_cpu_seconds"] for stop in stops) if stops else None,
-        "totals": _totals(queries),
+        "totals": totals,
+        "cost_is_lower_bound": totals["cost_usd"] is not None and queries.token_note.count() > 0,
         **breakdowns(queries, spans, scope),
         **warned([]),
         **Carbon(),
     }
+    notes_on_energy = " ".join(set(queries.energy_note.dropna())) if len(queries) else ""
+    summary["energy_reasons"] = summary["energy_reasons"] | unseen_reasons(notes_on_energy)
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)

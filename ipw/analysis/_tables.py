@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from ipw._records.calls import is_cut_off
 from ipw._records.lines import EndLine, ScoreLine
 from ipw._records.rows import QueryRow, SpanRow
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Attempt
+from ipw.analysis._unseen import NO_CALLS, NO_TOKENS, OF_MODEL_CALLS, unknown_tokens, unseen_calls
 from ipw.store import RunFolder
 
 # pandas' type for each annotation of a row. Every other column is text.
@@ -23,12 +25,14 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
     # Where each attempt's spans start among the ledger's rows.
     firsts = [0, *itertools.accumulate(len(attempt.spans) for attempt in attempts)]
     counted = [(place, attempt.end) for place, attempt in enumerate(attempts) if attempt.end and attempt.counts]
-    queries, spans = {}, {}
+    queries, spans, unseen = {}, {}, []
     for place, end in sorted(counted, key=lambda own: (own[1]["repeat"], own[1]["position"])):
         verdict, kinds = verdicts.get(end["attempt"]), [span.kind for span in attempts[place].spans]
+        unseen.append(unseen_calls(record, end, attempts[place].spans))
         queries[place] = {
             **shared,
             **end,
+            **unknown_tokens(end, attempts[place].spans, unseen[-1]),
             **({key: verdict[key] for key in ("answer", "correct", "score")} if verdict else {}),
             "lm_calls": kinds.count("lm"),
             "tool_calls": kinds.count("tool"),
@@ -38,6 +42,7 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
         for row, span in enumerate(attempts[place].spans, firsts[place]):
             spans[row] = {
                 **span.metadata,
+                **(NO_TOKENS if is_cut_off(span.metadata) else {}),
                 "query_id": end["query_id"],
                 "repeat": end["repeat"],
                 "kind": span.kind,
@@ -45,7 +50,14 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
                 "start_unix": span.start_unix,
                 "seconds": span.end_unix - span.start_unix,
             }
-    return _frame(queries, energy.attempts, QueryRow), _frame(spans, energy.spans, SpanRow)
+    table = _frame(queries, energy.attempts, QueryRow)
+    if any(unseen):
+        why = pd.Series(unseen, dtype="str")
+        table.loc[why.notna(), "tool_joules"] = float("nan")
+        table.loc[why == NO_CALLS, OF_MODEL_CALLS] = float("nan")
+        notes = table.energy_note.astype("str")
+        table["energy_note"] = (notes + "; " + why).fillna(notes).fillna(why)
+    return table, _frame(spans, energy.spans, SpanRow)
 
 
 def _flags(end: EndLine, verdict: ScoreLine | None) -> str | None:

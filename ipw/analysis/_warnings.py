@@ -9,6 +9,7 @@ import pandas as pd
 from ipw._records.note import Note
 from ipw._records.summary import Summary
 from ipw.analysis._serving import serving_warnings
+from ipw.analysis._unseen import CUT_OFF, NO_COUNTS
 
 _FEW_QUESTIONS = 30
 _FEW_CORRECT = 10
@@ -18,6 +19,23 @@ _HEAVY_CACHE = 0.5
 # These causes follow "N of M queries".
 _FAILED = Note("queries_failed", "failed; they count as wrong.", "Mend the cause, then use ipw resume --retry-errors.")
 _TRUNCATED = Note("reply_truncated", "had a reply truncated at the token cap.", "Raise --max-tokens.")
+_TOKEN_NOTES = {
+    CUT_OFF: Note(
+        "call_cut_off",
+        "had a model call that was cut off, so their tokens are unknown. Figures per token leave them out.",
+        "Raise --query-timeout, or see the error column of the spans table.",
+    ),
+    NO_COUNTS: Note(
+        "usage_missing",
+        "got a reply without token counts, so their tokens are unknown. Figures per token leave them out.",
+        "Have the server, and any gateway before it, send usage with every reply.",
+    ),
+}
+_LOWER_BOUND = Note(
+    "cost_lower_bound",
+    "made calls of unknown cost, so the dollars are a lower bound, and so is what --max-cost counts.",
+    "The token_note column says which; the provider's bill has the whole.",
+)
 # Each of these codes is a flag on a row.
 _FLAGS = (
     Note("unparsed_tool_call", "wrote a tool call that the server did not parse.", "Try --tool-protocol text."),
@@ -82,7 +100,7 @@ _FLAGS = (
     ),
     Note(
         "no_model_call",
-        "made no model call through the proxy, so their tokens are unknown.",
+        "made no model call through the proxy, so their tokens and the joules of their calls are unknown.",
         "Make the program use OPENAI_BASE_URL and OPENAI_API_KEY.",
     ),
 )
@@ -103,6 +121,8 @@ def warnings_of(
         yield replace(failed, cause=f"{failed.cause} Most often: {commonest.rstrip().removesuffix('.')}.")
     counts = {_TRUNCATED: (queries.stop_reason == "truncated").sum()}
     counts |= {note: summary["flags"].get(note.code, 0) for note in _FLAGS}
+    counts |= {note: (queries.token_note == why).sum() for why, note in _TOKEN_NOTES.items()}
+    counts[_LOWER_BOUND] = queries.token_note.count() * summary["cost_is_lower_bound"]
     yield from (_counted(note, count, len(queries)) for note, count in counts.items() if count)
     yield from _size(summary)
     if summary["energy_scope"] == "client":

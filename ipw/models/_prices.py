@@ -13,6 +13,7 @@ from typing import Any
 from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openai.like import OpenAILike
 
+from ipw._records.calls import lacks_counts
 from ipw._records.lines import Bill
 from ipw._records.run import PriceFacts
 from ipw.models._connect import Connection
@@ -53,12 +54,18 @@ class Prices:
             self.facts["provider_energy_source"] = f"estimated by ecologits {version('ecologits')}"
 
     def of(self, spans: Sequence[Span]) -> Bill:
-        """A query's `cost_usd` and `provider_joules_low` and `_high`, as far as they are known."""
-        calls = [s for s in spans if s.kind == "lm" and ("error" not in s.metadata or "input_tokens" in s.metadata)]
-        if not self.facts or not all({"input_tokens", "output_tokens"} <= call.metadata.keys() for call in calls):
-            return {}
+        """A query's `cost_usd` and `provider_joules_low` and `_high`, as far as they are known.
+
+        Where some calls lack their counts, the dollars are those of the others.
+        """
         # With no span at all, the model was called where we could not see it, or not called.
-        return {"cost_usd": self._dollars(calls), **self._provider_joules(calls)} if spans else {}
+        if not (self.facts and spans):
+            return {}
+        made = [span for span in spans if span.kind == "lm"]
+        calls = [s for s in made if None not in (s.metadata.get("input_tokens"), s.metadata.get("output_tokens"))]
+        if any(lacks_counts(call.metadata) for call in made):
+            return {"cost_usd": self._dollars(calls)} if calls else {}
+        return {"cost_usd": self._dollars(calls), **self._provider_joules(calls)}
 
     def _dollars(self, calls: list[Span]) -> float:
         from genai_prices import Usage

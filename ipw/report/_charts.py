@@ -91,6 +91,8 @@ def comparison_charts(comparison: Comparison) -> list[Chart]:
     for group in sorted({row["group"] for row in comparison.rows if row["group"]}):
         rows = [row for row in comparison.rows if row["group"] == group]
         unit = f"Joules per query ({rows[0]['basis']})" if comparison.by == "joules" else "Dollars per query"
+        if bounded := [row["label"] for row in rows if row["cost_per_query"].get("lower_bound")]:
+            unit += f" (a lower bound for {bounded[0] if len(bounded) == 1 else 'several runs'})"
         points = [(row["label"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
         name = "frontier" if group == 1 else f"frontier-{group}"
         charts.append(_frontier(name, f"Accuracy against {comparison.by}", unit, points, "On the frontier"))
@@ -139,8 +141,8 @@ def _where(summary: Summary) -> list[Chart]:
         return []
     colours = {"correct": "green", "unscored": "grey"}
     by_part = [
-        (label.title(), joules, colour)
-        for (label, joules), colour in zip(parts_of(totals).items(), ("blue", "amber", "grey"), strict=True)
+        (label.capitalize(), joules, {"model": "blue", "tools": "amber"}.get(label, "grey"))
+        for label, joules in parts_of(totals).items()
     ]
     by_outcome = [
         (
@@ -155,6 +157,8 @@ def _where(summary: Summary) -> list[Chart]:
         ("parts", "Where the joules went", by_part),
         ("outcomes", "Joules by outcome", by_outcome),
     ]:
+        if not bars:
+            continue
         top = max(len(bars), 3)
         marks = [
             Mark(

@@ -69,8 +69,16 @@ def explained(metric: Metric, unit: str = "", word: Callable[[float | None], str
 
 def parts_of(totals: Totals) -> dict[str, float]:
     """The parts that add up to a run's joules, where those are known."""
-    parts = {"model": totals["lm_joules"], "tools": totals["tool_joules"], "overhead": totals["overhead_joules"]}
-    return {name: joules or 0.0 for name, joules in parts.items()}
+    model, tools, rest = totals["lm_joules"], totals["tool_joules"], totals["overhead_joules"]
+    if model is None or rest is None:
+        return {}
+    if tools is None:
+        return {"model": model, "tools and overhead": rest}
+    return {"model": model, "tools": tools, "overhead": rest}
+
+
+def _left_out(metric: Metric, of: str) -> str:
+    return f"; leaves out {count:,} of the {of}" if (count := metric.get("left_out")) else ""
 
 
 def figures_of(summary: Summary) -> dict[str, str]:
@@ -92,9 +100,8 @@ def figures_of(summary: Summary) -> dict[str, str]:
         shown["Joules per query"] = explained(summary["joules_per_query"])
     if totals["cost_usd"] is not None:
         shown["Dollars per correct answer"] = explained(summary["usd_per_correct"], word=dollars)
-        shown["Dollars per query"] = (
-            f"{explained(summary['usd_per_query'], word=dollars)}; {dollars(totals['cost_usd'])} in all"
-        )
+        total = "at least " * summary["cost_is_lower_bound"] + dollars(totals["cost_usd"])
+        shown["Dollars per query"] = f"{explained(summary['usd_per_query'], word=dollars)}; {total} in all"
     if totals["provider_joules_low"] is not None and totals["provider_joules_high"] is not None:
         low, high = (figure(end / count, 2) for end in (totals["provider_joules_low"], totals["provider_joules_high"]))
         shown["Provider's energy"] = f"{low} to {high} J per query; EcoLogits' estimate, not measured"
@@ -102,8 +109,8 @@ def figures_of(summary: Summary) -> dict[str, str]:
         per = "correct answer" if summary["scored"] else "query"
         grams = summary["co2e_grams_per_correct"] if summary["scored"] else summary["co2e_grams_per_query"]
         shown[f"CO2e per {per}"] = f"{with_interval(grams, ' g')} at {summary['carbon_grams_per_kwh']:g} g/kWh"
-    if summary["joules_per_output_token"]["value"] is not None:
-        shown["Joules per output token"] = with_interval(summary["joules_per_output_token"], " J")
+    if (per_token := summary["joules_per_output_token"])["value"] is not None:
+        shown["Joules per output token"] = with_interval(per_token, " J") + _left_out(per_token, "queries")
     tokens = f"{each(totals['input_tokens'])} in, {each(totals['output_tokens'])} out"
     shown["Tokens per query"] = tokens.replace("unknown in, unknown out", "unknown")
     if summary["queries"]:
@@ -125,7 +132,7 @@ def _serving(summary: Summary) -> dict[str, str]:
         ("Decode", summary["joules_per_decoded_token"], totals["decode_joules"], "output token"),
     ]:
         if rate["value"] is not None:
-            shown[name] = f"{with_interval(rate, ' J')} per {token}"
+            shown[name] = f"{with_interval(rate, ' J')} per {token}{_left_out(rate, 'calls')}"
             if joules is not None and totals["joules"]:
                 shown[name] += f"; {figure(joules)} J in all, {percent(joules / totals['joules'])}"
     if summary["mean_batch"] is not None:
@@ -150,9 +157,8 @@ def _energy(summary: Summary) -> dict[str, str]:
         joules = sum(math.nan if own["joules"] is None else own["joules"] for own in machines)
         shown["Whole machine"] = f"{figure(joules)} J {source}, of which its devices drew a part"
     if totals["joules"] and summary["energy_scope"] != "client":
-        shown["Split"] = ", ".join(
-            f"{label} {percent(joules / totals['joules'])}" for label, joules in parts_of(totals).items()
-        )
+        split = ", ".join(f"{name} {percent(joules / totals['joules'])}" for name, joules in parts_of(totals).items())
+        shown["Split"] = ". ".join(filter(None, [split or "unknown", summary["energy_reasons"].get("tool_joules")]))
         if lost := [row for row in summary["by_outcome"] if row["outcome"] not in ("correct", "unscored")]:
             shown["Spent on failures"] = ", ".join(
                 f"{OUTCOME_NAMES[row['outcome']].lower()} {percent(row['share'])}" for row in lost

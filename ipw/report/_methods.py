@@ -47,6 +47,7 @@ def methods_of(results: Results) -> str:
         and f"The calls' phases are {phases_of(summary)}, and the mean batch was {summary['mean_batch']:.1f}.",
         summary["verification"] and summary["verification"]["sentence"],
         summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted.",
+        summary["cost_is_lower_bound"] and "They are a lower bound, since the tokens of some calls are unknown.",
         "carbon_grams_per_kwh" in summary and f"CO2e assumes {summary['carbon_grams_per_kwh']:g} g/kWh.",
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "
         "a correction for skew for means, and the two combined (MOVER) for costs per correct answer. They do not "

@@ -94,6 +94,7 @@ def comparison_page(comparison: Comparison) -> str:
 def _tile(name: str, metric: Metric, word: Callable[[float | None], str], unit: str, remark: str) -> dict[str, str]:
     value, low, high = metric["value"], metric["low"], metric["high"]
     shown = word(value) if value is not None else f"> {word(low)}" if low else ""
+    shown = f"≥ {shown}" if metric.get("lower_bound") else shown
     below = metric.get("reason") or f"95% interval {word(low)} to {word(high)}"
     return {
         "name": name,
@@ -115,6 +116,7 @@ def _queries(results: Results) -> tuple[str, list[str]]:
     columns = {"Query": columns["Query"], "Outcome": [_facts.OUTCOME_NAMES[o] for o in outcomes(queries)], **columns}
     for name, heading in _NUMBERS.items():
         if np.nan_to_num(values := numbers(queries, name)).any():
+            heading += " (at least)" * (name == "cost_usd" and results.summary["cost_is_lower_bound"])
             columns[heading] = [None if value != value else _short(value) for value in values.tolist()]
     columns = {name: values for name, values in columns.items() if any(values)}
     # When not all fit, the costliest are the ones that a reader looks for.

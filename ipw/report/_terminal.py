@@ -75,6 +75,7 @@ def print_query(story: Story) -> None:
         _print_fields(console, {f"   {key}": text for key, text in (texts | {"error": step["error"]}).items()})
     console.print(f"Overhead: {figure(story['overhead_joules'])} J", style="cyan")
     _print_fields(console, {key.title(): story[key] for key in ("reply", "answer", "expected", "error")})
+    _print_fields(console, {"Energy note": story["energy_note"], "Tokens unknown": story["token_note"]})
     console.print()
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 from ipw._records.lines import EndLine, Place, StartLine, TraceStep
 from ipw._settings import RunConfig
@@ -65,12 +66,16 @@ class Attempt:
             "error": None if self.result else message,
             "reply": self.result.reply if self.result else None,
             "flags": sorted(episode.flags),
-            **total_tokens(episode.calls),
+            **total_tokens(self.calls()),
             # The prices are those of the run's own model.
             **prices.of(pair_events(events) if prices.facts and "second_model" not in episode.flags else ()),
             "events": [(e.event_type, e.timestamp, e.metadata) for e in events],
             "trace": [_traced(step) for step in episode.steps] if self._store_trace else None,
         }
+
+    def calls(self) -> list[dict[str, Any]]:
+        """What is known of each model call, failed ones included."""
+        return [e.metadata for e in self.episode.recorder.get_events() if e.event_type == "lm_inference_end"]
 
     def close(self) -> None:
         """Stop whatever still runs, and delete the attachment's copy."""

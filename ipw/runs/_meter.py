@@ -10,7 +10,7 @@ from ipw._records.meter import MeteredDevice, MeterSummary, Share
 from ipw._records.note import Note, warned
 from ipw._settings.energy import EnergySettings
 from ipw._settings.field import checked
-from ipw.analysis import Metered, plain, source_of, work_of
+from ipw.analysis import OF_MODEL_CALLS, Metered, plain, source_of, work_of
 from ipw.errors import UsageError
 from ipw.runs._recorder import without_a_folder
 from ipw.telemetry import EventRecorder, OpenSpan, Sampler, pair_events
@@ -55,7 +55,7 @@ class Meter:
         table = table.assign(start_unix=work.span_start, seconds=work.span_end - work.span_start).join(metered.spans)
         table["watts"] = table.joules / table.seconds.where(table.seconds > 0)
         stopped = [Note("metering_stopped", f"{failure.rstrip('.')}.", "Meter the block again.")] if failure else []
-        self._results = table, _summary(metered, end_unix - start_unix, stopped + sensed.warnings)
+        self._results = table, _summary(metered, end_unix - start_unix, stopped + sensed.warnings, set(table.kind))
 
     def span(self, name: str) -> contextlib.AbstractContextManager[object]:
         """A named stretch of work. Spans may nest, and then each gets only what its children leave."""
@@ -84,16 +84,18 @@ class Meter:
         return self._results
 
 
-def _summary(metered: Metered, seconds: float, notes: list[Note]) -> MeterSummary:
+def _summary(metered: Metered, seconds: float, notes: list[Note], kinds: set[str]) -> MeterSummary:
     devices = list(metered.device_joules)
     basis: list[MeteredDevice] = [{"id": d.id, "kind": d.kind, "name": d.name, **metered.facts[d.id]} for d in devices]
+    unseen = [*OF_MODEL_CALLS * ("lm" not in kinds), *["tool_joules"] * (not kinds)]
     # Which columns there are depends on the devices.
-    whole: Share = metered.queries.iloc[0].to_dict()
+    whole: Share = metered.queries.iloc[0].to_dict() | dict.fromkeys(unseen)
     summary: MeterSummary = {
         "seconds": seconds,
         **whole,
         "energy_source": source_of(devices),
         "energy_basis": basis,
+        "energy_reasons": dict.fromkeys(unseen, "No such call was seen. Give the agent the meter's recorder."),
         **warned(notes),
     }
     return plain(summary)

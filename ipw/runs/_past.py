@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ipw._records.calls import lacks_counts
 from ipw.analysis import read_journal
 from ipw.store import RunFolder
 
@@ -15,6 +16,8 @@ class Past:
     # (repeat, position)
     done: set[tuple[int, int]] = field(default_factory=set)
     spent_usd: float = 0.0
+    # Whether calls of unknown cost come on top of that.
+    spent_more: bool = False
 
     def has_passes(self, folder: RunFolder, passes: int) -> bool:
         """Whether the first `passes` passes are whole."""
@@ -31,4 +34,5 @@ def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:
         attempts=max((attempt.entry["attempt"] + 1 for attempt in attempts), default=0),
         done={(entry["repeat"], entry["position"]) for entry in kept},
         spent_usd=sum(attempt.end.get("cost_usd") or 0 for attempt in attempts if attempt.end),
+        spent_more=any(not a.end or any(lacks_counts(s.metadata) for s in a.spans if s.kind == "lm") for a in attempts),
     )

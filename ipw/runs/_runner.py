@@ -8,7 +8,8 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ipw._records.lines import JournalLine
+from ipw._records.calls import is_cut_off, lacks_counts
+from ipw._records.lines import EndLine, JournalLine
 from ipw.datasets import Question
 from ipw.errors import IpwError
 from ipw.report import Progress
@@ -46,7 +47,7 @@ class Runner:
         self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
         self._unreachable = 0
-        self._spent_usd = past.spent_usd
+        self._spent_usd, self._spent_more = past.spent_usd, past.spent_more
 
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
@@ -92,8 +93,9 @@ class Runner:
             self._wait_until_at_most(config.concurrency - 1)
             if config.max_cost is not None and self._spent_usd >= config.max_cost:
                 self._wait_until_at_most(0)
-                spent = f"The run has cost ${self._spent_usd:.4f}, and --max-cost is {config.max_cost:g}."
-                raise StoppedError(spent, "--max-cost MORE")
+                spent = f"{'at least ' * self._spent_more}${self._spent_usd:.4f}"
+                cause = f"The run has cost {spent}, and --max-cost is {config.max_cost:g}."
+                raise StoppedError(cause, "--max-cost MORE")
             attempt = Attempt(next(numbers), repeat, position, question, config)
             self._running.add(attempt)
             self._journal.add(attempt.start_line())
@@ -119,15 +121,21 @@ class Runner:
         self._journal.add(line)
         self._running.remove(attempt)
         self._verdicts[verdict["correct"] if verdict else None] += 1
-        self._spent_usd += line.get("cost_usd", 0)
-        is_limited = self._setup.config.max_cost is not None and self._setup.prices.facts
-        if is_limited and attempt.result and "cost_usd" not in line:
-            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
-            raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
+        if self._setup.config.max_cost is not None and self._setup.prices.facts:
+            self._pay(attempt, line)
         self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
         if self._unreachable >= _MOST_UNREACHABLE:
             cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {attempt.error}"
             raise StoppedError(cause, "--retry-errors")
+
+    def _pay(self, attempt: Attempt, line: EndLine) -> None:
+        """Count a query against --max-cost. A call that was cut off is a mishap; a reply without counts would recur."""
+        uncounted = [call for call in attempt.calls() if lacks_counts(call)]
+        self._spent_usd += line.get("cost_usd", 0)
+        self._spent_more |= bool(uncounted)
+        if attempt.result and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
+            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
+            raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
 
     def _check_helpers(self) -> None:
         engine = self._setup.connection.engine

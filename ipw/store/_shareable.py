@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ipw._records.calls import is_cut_off
 from ipw._records.lines import EventRecord, JournalLine, ScoreLine
 from ipw._records.note import Note, sensor_notes, warned
 from ipw._records.run import RunRecord
@@ -82,6 +83,8 @@ def _record(record: RunRecord, machine: str) -> RunRecord:
         run_id = f"{day}-{time}-{suffix}"
     name = dataset["name"] if dataset["name"].startswith("hf:") else Path(dataset["name"]).name
     agent_facts: SharedAgent = {"tool_protocol": facts["tool_protocol"]} if "tool_protocol" in facts else {}
+    if "kind" in facts or config.get("agent_command"):
+        agent_facts["kind"] = facts.get("kind", "command")
     agent_facts["tools"] = [{"name": tool["name"]} for tool in facts.get("tools", [])]
     return {
         **_only(record, _RUN),
@@ -117,9 +120,10 @@ def _events(events: list[EventRecord], model: str, tools: Collection[str]) -> li
     failed = {facts.get("tool") for _, _, facts in events if "error" in facts}.difference(tools)
     kept = []
     for kind, unix, facts in events:
-        words = {"model": model} if "model" in facts else {}
+        words: dict[str, object] = {"model": model} if "model" in facts else {}
         words |= {"tool": _WITHHELD if facts["tool"] in failed else facts["tool"]} if "tool" in facts else {}
         words |= {"error": facts["error"] and _WITHHELD} if "error" in facts else {}
+        words |= {"cut_off": is_cut_off(facts)} if kind == "lm_inference_end" and "error" in facts else {}
         kept.append((kind, unix, _only(facts, _EVENT) | words))
     return kept
 

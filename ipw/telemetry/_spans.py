@@ -8,7 +8,7 @@ from contextvars import ContextVar, Token
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ipw._records.calls import Tokens, Usage
+from ipw._records.calls import Tokens, Usage, is_cut_off
 from ipw.errors import QueryTimeoutError
 from ipw.telemetry._clock import ANCHOR_SECONDS
 from ipw.telemetry.events import Event, EventRecorder
@@ -114,8 +114,9 @@ def pair_events(events: Iterable[Event]) -> list[Span]:
 
 
 def total_tokens(calls: Iterable[Mapping[str, Any]]) -> Tokens:
-    """Each token count, summed over the model calls that got a reply; None if any reply lacked it."""
-    replies = [call for call in calls if "error" not in call or call.get("input_tokens") is not None]
+    """Each token count, summed over the model calls that were not refused; None if it is unknown for any."""
+    known = ({} if is_cut_off(call) else call for call in calls)
+    replies = [call for call in known if "error" not in call or call.get("input_tokens") is not None]
     totals: dict[str, int | None] = {}
     for name in TOKEN_COUNTS:
         counts = [reply.get(name) for reply in replies]

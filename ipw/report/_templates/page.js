@@ -43,7 +43,7 @@ function storyOf(story) {
     ? [
         fields(story, ["question"]),
         ...story.steps.map(stepOf),
-        make("div", "step", make("b", "", "Overhead"), ` · ${number(story.overhead_joules)} J`),
+        make("div", "step", make("b", "", "Overhead"), ` · ${number(story.overhead_joules)} J${story.energy_note ? ` · ${story.energy_note}` : ""}`),
         fields(story, ["reply", "expected", "error"]),
       ]
     : [make("p", "", "These steps are left out of the page. ipw report RUN --query ID shows them.")];
