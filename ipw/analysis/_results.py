@@ -11,9 +11,9 @@ from ipw._records.summary import Summary
 from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
 from ipw.analysis._summary import carbon, summarize
-from ipw.analysis._tables import latest_verdicts, tables
+from ipw.analysis._tables import tables
 from ipw.energy import Curve
-from ipw.store import RunFolder
+from ipw.store import RunFolder, sound_verdicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,10 @@ def load(folder: str | os.PathLike[str]) -> Results:
     run = RunFolder(folder)
     recordings = read_journal(run)
     energy = energy_of(run, recordings)
-    queries, spans = tables(run, [attempt for recording in recordings for attempt in recording.attempts], energy)
-    scorers = sorted({verdict["scorer"] for verdict in latest_verdicts(run).values()}) or [run.record["scorer"]]
+    attempts = [attempt for recording in recordings for attempt in recording.attempts]
+    verdicts = {line["attempt"]: line for line in sound_verdicts(run.scores, (a.end for a in attempts if a.end))}
+    queries, spans = tables(run.record, attempts, verdicts, energy)
+    scorers = sorted({verdict["scorer"] for verdict in verdicts.values()}) or [run.record["scorer"]]
     summary = summarize(run.record, recordings, queries, spans, energy, " and ".join(scorers))
     return Results(run.path, queries, spans, summary, run.record, recordings, energy.curves)
 

@@ -8,18 +8,20 @@ import pandas as pd
 from ipw._records.calls import is_cut_off
 from ipw._records.lines import EndLine, ScoreLine
 from ipw._records.rows import QueryRow, SpanRow
+from ipw._records.run import RunRecord
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Attempt
 from ipw.analysis._unseen import NO_CALLS, NO_TOKENS, OF_MODEL_CALLS, unknown_tokens, unseen_calls
-from ipw.store import RunFolder
+from ipw.store import holds_hidden
 
 # pandas' type for each annotation of a row. Every other column is text.
 _DTYPES = {float: "float64", float | None: "float64", int: "int64", int | None: "Int64", bool | None: "boolean"}
 
 
-def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[pd.DataFrame, pd.DataFrame]:
+def tables(
+    record: RunRecord, attempts: list[Attempt], verdicts: Mapping[int, ScoreLine], energy: Energy
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Rows for the attempts that count, pass by pass in the order of the questions."""
-    record, verdicts = folder.record, latest_verdicts(folder)
     shared: dict[str, object] = {key: record[key] for key in ("run_id", "agent", "model", "energy_scope")}
     shared |= {"dataset": record["dataset"]["name"], "energy_source": energy.facts["energy_source"]}
     # Where each attempt's spans start among the ledger's rows.
@@ -61,17 +63,12 @@ def tables(folder: RunFolder, attempts: list[Attempt], energy: Energy) -> tuple[
 
 
 def _flags(end: EndLine, verdict: ScoreLine | None) -> str | None:
-    flags = list(end["flags"])
+    flags = list(dict.fromkeys(end["flags"] + ["key_hidden"] * holds_hidden(end)))
     if verdict and verdict["error"]:
         flags.append("scorer_error" if verdict["correct"] is None else "scorer_timeout")
     elif verdict and end["status"] == "ok" and verdict["answer"] is None:
         flags.append("no_answer_found")
     return " ".join(flags) or None
-
-
-def latest_verdicts(folder: RunFolder) -> dict[int, ScoreLine]:
-    """Each attempt's last verdict."""
-    return {entry["attempt"]: entry for entry in folder.scores}
 
 
 def _frame(rows: Mapping[int, Mapping[str, object]], energy: pd.DataFrame, row_type: type) -> pd.DataFrame:

@@ -99,6 +99,12 @@ _FLAGS = (
         "Read one with ipw report --query ID.",
     ),
     Note(
+        "key_hidden",
+        "have a key hidden in their stored reply. A judge reads it so, and scoring again keeps the earlier verdict "
+        "where the answer may be affected.",
+        "If it is no secret, unset the variable that holds it, and run again.",
+    ),
+    Note(
         "no_model_call",
         "made no model call through the proxy, so their tokens and the joules of their calls are unknown.",
         "Make the program use OPENAI_BASE_URL and OPENAI_API_KEY.",

@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from ipw._records.run import RunFacts
-from ipw._secrets import HIDDEN
+from ipw._secrets import HIDDEN, masked
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
 from ipw._settings.file import every_agent_in
@@ -88,7 +90,7 @@ def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.P
     hidden = [name for name, text in lost.items() if HIDDEN in text or OBJECT in text]
     if hidden and file:
         # Of a file's several agents, the one that was run is the one whose settings match.
-        found = [own for own in every_agent_in(file) if all(stored(own.get(n)) == recorded[n] for n in hidden)]
+        found = [own for own in every_agent_in(file) if all(_fits(n, own.get(n), recorded[n]) for n in hidden)]
         given |= {name: found[0][name] for name in hidden if found}
     for name in set(hidden) - given.keys():
         raise UsageError(
@@ -98,9 +100,16 @@ def _config(recorded: dict[str, Any], settings: dict[str, Any], file: str | os.P
     config = checked(RunConfig, recorded | given)
     defaults = {field.name: field.default for field in dataclasses.fields(RunConfig)}
     for name in given.keys() - _MAY_CHANGE:
-        if stored(getattr(config, name)) != (before := recorded.get(name, stored(defaults[name]))):
-            raise UsageError(f"Cannot resume with another {name}: the run has {before!r}. Start a new run.")
+        if not _fits(name, getattr(config, name), before := recorded.get(name, stored(defaults[name]))):
+            raise UsageError(f"Cannot resume with another {name}: the run has {masked(before)!r}. Start a new run.")
     return config
+
+
+def _fits(name: str, given: object, recorded: object) -> bool:
+    """Whether a setting is the recorded one, but for its keys. What is hidden depends on the environment."""
+    new, old = (stored({name: value})[name] for value in (given, recorded))
+    pattern = re.escape(json.dumps(old, sort_keys=True)).replace(re.escape(HIDDEN), '[^"]*')
+    return new == old or bool(re.fullmatch(pattern, json.dumps(new, sort_keys=True)))
 
 
 def _refuse_changes(before: RunFacts, now: RunFacts) -> None:

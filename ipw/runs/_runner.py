@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from ipw._records.calls import is_cut_off, lacks_counts
 from ipw._records.lines import EndLine, JournalLine
+from ipw._secrets import masked
 from ipw.datasets import Question
 from ipw.errors import IpwError
 from ipw.report import Progress
@@ -19,7 +20,7 @@ from ipw.runs._past import Past
 from ipw.runs._recorder import Recorder
 from ipw.runs._scoring import verdict_line
 from ipw.runs._setup import Setup, scope_of
-from ipw.store import RunFolder
+from ipw.store import Hider, RunFolder
 from ipw.telemetry import now
 
 _MOST_UNREACHABLE = 5
@@ -52,9 +53,10 @@ class Runner:
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
         config, connection, number = self._setup.config, self._setup.connection, self._past.recordings
+        hider = Hider(config, [tool["name"] for tool in self._setup.agent_facts.get("tools", [])])
         with contextlib.ExitStack() as files, contextlib.ExitStack() as stack:
-            self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender()))
-            self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender()))
+            self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender(hider)))
+            self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender(hider)))
             # Walking all that was imported would stall some query for a fifth of a second.
             if not gc.get_freeze_count():
                 files.callback(gc.unfreeze)
@@ -117,7 +119,7 @@ class Runner:
         verdict = None if scorer.needs_judge else verdict_line(scorer, line)
         # The verdict goes first, so that no crash leaves a finished query without one.
         if verdict:
-            self._scores.add(verdict)
+            self._scores.add(verdict, line)
         self._journal.add(line)
         self._running.remove(attempt)
         self._verdicts[verdict["correct"] if verdict else None] += 1
@@ -125,7 +127,7 @@ class Runner:
             self._pay(attempt, line)
         self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
         if self._unreachable >= _MOST_UNREACHABLE:
-            cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {attempt.error}"
+            cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {masked(line['error'])}"
             raise StoppedError(cause, "--retry-errors")
 
     def _pay(self, attempt: Attempt, line: EndLine) -> None:

@@ -6,6 +6,7 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.store._folder import RunFolder, check_writable, locked, replace_file, write_table
+    from ipw.store._hiding import Hider, holds_hidden, sound_verdicts
     from ipw.store._shareable import is_recorded, write_shareable
     from ipw.store._study import cell_path, files_of, page_path, place_cell
 else:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
-from ipw._secrets import environment_keys, scrubbed_json
+from ipw._records.lines import EndLine
 from ipw.errors import UsageError
+from ipw.store._hiding import Hider
 
 _Line = TypeVar("_Line")
 
@@ -15,8 +16,8 @@ _Line = TypeVar("_Line")
 class Appender(Generic[_Line]):
     """Adds lines, each with one write. A line that an earlier process left torn is cut off first."""
 
-    def __init__(self, path: Path) -> None:
-        self._keys = environment_keys()
+    def __init__(self, path: Path, hider: Hider) -> None:
+        self._hider = hider
         self._file = path.open("a+b", buffering=0)
         end = size = self._file.seek(0, os.SEEK_END)
         while end:
@@ -27,9 +28,9 @@ class Appender(Generic[_Line]):
         if end < size:
             self._file.truncate(end)
 
-    def add(self, entry: _Line) -> None:
-        """Append one line."""
-        rest = scrubbed_json(entry, self._keys, str).encode() + b"\n"
+    def add(self, entry: _Line, end: EndLine | None = None) -> None:
+        """Append one line, without keys. A verdict that was made before `end` was stored needs that too."""
+        rest = self._hider.json_of(entry, end).encode() + b"\n"
         while rest:
             rest = rest[self._file.write(rest) :]
 
@@ -48,9 +49,9 @@ class Log(Generic[_Line]):
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def appender(self) -> Appender[_Line]:
+    def appender(self, hider: Hider | None = None) -> Appender[_Line]:
         """Open it for more lines."""
-        return Appender(self._path)
+        return Appender(self._path, hider or Hider())
 
     def __iter__(self) -> Iterator[_Line]:
         """A last line with no line end is a write that was cut short, and is dropped."""

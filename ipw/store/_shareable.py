@@ -20,6 +20,7 @@ from ipw._records.sensors import SensorFacts
 from ipw._records.shared import SharedAgent, SharedDevice, SharedSensors
 from ipw.errors import UsageError
 from ipw.store._folder import RunFolder, replace_file
+from ipw.store._hiding import holds_hidden, sound_verdicts
 
 _WITHHELD = "(withheld)"
 _SENSOR_WORDS = "A sensor was faulty or could not be read.", "The original run says which."
@@ -51,10 +52,11 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
             raise UsageError(f"{path} already holds something else. Give --output a new folder.")
     tools = [tool["name"] for tool in record["agent_facts"]["tools"]]
     journal = [_line(line, record["model"], tools) for line in source.journal]
+    ends = (line for line in source.journal if line["type"] == "end")
     texts = {
         "run.json": json.dumps(record, indent=2),
         "journal.jsonl": _text(journal),
-        "scores.jsonl": _text(map(_verdict, source.scores)),
+        "scores.jsonl": _text(map(_verdict, sound_verdicts(source.scores, ends))),
     }
     if counters := _counters(source):
         texts["counters.jsonl"] = counters
@@ -111,7 +113,8 @@ def _line(line: JournalLine, model: str, tools: Collection[str]) -> JournalLine:
         return {**_only(line, _LINE), "sensors": _sensors(line["sensors"])}
     if line["type"] == "end":
         events = _events(line["events"], model, tools)
-        return {**_only(line, _LINE), "error": line["error"] and _WITHHELD, "events": events}
+        flags = list(dict.fromkeys(line["flags"] + ["key_hidden"] * holds_hidden(line)))
+        return {**_only(line, _LINE), "flags": flags, "error": line["error"] and _WITHHELD, "events": events}
     return _only(line, _LINE)
 
 
