@@ -42,7 +42,8 @@ def environment_keys() -> list[str]:
 
 def scrub(text: str, keys: list[str]) -> str:
     """`text` without `keys`, which servers echo in their errors and tools in their output."""
-    for key in keys:
+    # A key that is part of a longer one would leave the rest of that to be read.
+    for key in sorted(keys, key=len, reverse=True):
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, HIDDEN)
     return text

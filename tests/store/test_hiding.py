@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ipw
-from ipw._secrets import masked
+from ipw._secrets import masked, scrub
 from ipw.errors import UsageError
 from ipw.runs._provenance import stored
 from ipw.store import RunFolder, write_shareable
@@ -34,9 +34,8 @@ def test_a_password_that_is_a_word_changes_no_result_and_no_name(run, server, ma
     results = ipw.resume(path)
     queries = results.queries
     assert (results.summary["accuracy"]["value"], results.summary["scorer"]) == (1, "gaia")
-    assert queries[["query_id", "answer", "expected", "category", "model"]].iloc[0].tolist() == [
-        *("postgres-1", "postgres", "postgres", "postgres", "postgres-7b")
-    ]
+    assert set(queries.loc[0, ["answer", "expected", "category"]]) == {"postgres"}
+    assert (queries.query_id[0], queries.model[0]) == ("postgres-1", "postgres-7b")
     assert set(results.spans.name) == {"postgres-7b", "postgres_version", "[hidden]"} and not is_stored(KEY, path)
 
 
@@ -68,6 +67,10 @@ def test_scoring_again_keeps_a_verdict_whose_answer_was_hidden(run, server, main
 )
 def test_every_key_in_an_address_is_hidden(given, kept):
     assert masked(given) == (kept or given)
+
+
+def test_a_key_inside_another_leaves_nothing_of_it():
+    assert scrub("postgres-s3cret", ["postgres", "postgres-s3cret"]) == "[hidden]"
 
 
 def test_a_setting_keeps_a_word_unless_it_stands_as_a_password(monkeypatch):
