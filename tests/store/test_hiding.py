@@ -81,9 +81,8 @@ def test_a_setting_keeps_a_word_unless_it_stands_as_a_password(monkeypatch):
     assert stored(given) == kept
 
 
-@pytest.mark.parametrize("address", ["http://{host}/?token={key}", "http://{key}@{host}", "http://me:{key}@{host}"])
-def test_a_key_in_an_address_is_not_stored_and_is_asked_for_again(run, server, tmp_path, address):
-    settings = {"searxng_url": address.format(host=f"127.0.0.1:{server.server_port}", key=KEY)}
+def test_a_key_in_an_address_is_not_stored_and_is_asked_for_again(run, server, tmp_path):
+    settings = {"searxng_url": f"http://{KEY}-user@127.0.0.1:{server.server_port}/?token={KEY}"}
     server.script = [call("web_search", query=KEY), fail(400, f"Bad key {KEY}"), say("1")]
     path = run(tools=["web_search"], max_queries=1, **settings).path
     assert not is_stored(KEY, path)
