@@ -8,7 +8,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ipw._records.lines import JournalLine
+from ipw._records.calls import is_cut_off, lacks_counts
+from ipw._records.lines import EndLine, JournalLine
+from ipw._secrets import masked
 from ipw.datasets import Question
 from ipw.errors import IpwError
 from ipw.report import Progress
@@ -18,7 +20,7 @@ from ipw.runs._past import Past
 from ipw.runs._recorder import Recorder
 from ipw.runs._scoring import verdict_line
 from ipw.runs._setup import Setup, scope_of
-from ipw.store import RunFolder
+from ipw.store import Hider, RunFolder
 from ipw.telemetry import now
 
 _MOST_UNREACHABLE = 5
@@ -46,14 +48,15 @@ class Runner:
         self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
         self._unreachable = 0
-        self._spent_usd = past.spent_usd
+        self._spent_usd, self._spent_more = past.spent_usd, past.spent_more
 
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
         config, connection, number = self._setup.config, self._setup.connection, self._past.recordings
+        hider = Hider(config, [tool["name"] for tool in self._setup.agent_facts.get("tools", [])])
         with contextlib.ExitStack() as files, contextlib.ExitStack() as stack:
-            self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender()))
-            self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender()))
+            self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender(hider)))
+            self._scores = files.enter_context(contextlib.closing(self._folder.scores.appender(hider)))
             # Walking all that was imported would stall some query for a fifth of a second.
             if not gc.get_freeze_count():
                 files.callback(gc.unfreeze)
@@ -92,8 +95,9 @@ class Runner:
             self._wait_until_at_most(config.concurrency - 1)
             if config.max_cost is not None and self._spent_usd >= config.max_cost:
                 self._wait_until_at_most(0)
-                spent = f"The run has cost ${self._spent_usd:.4f}, and --max-cost is {config.max_cost:g}."
-                raise StoppedError(spent, "--max-cost MORE")
+                spent = f"{'at least ' * self._spent_more}${self._spent_usd:.4f}"
+                cause = f"The run has cost {spent}, and --max-cost is {config.max_cost:g}."
+                raise StoppedError(cause, "--max-cost MORE")
             attempt = Attempt(next(numbers), repeat, position, question, config)
             self._running.add(attempt)
             self._journal.add(attempt.start_line())
@@ -115,19 +119,25 @@ class Runner:
         verdict = None if scorer.needs_judge else verdict_line(scorer, line)
         # The verdict goes first, so that no crash leaves a finished query without one.
         if verdict:
-            self._scores.add(verdict)
+            self._scores.add(verdict, line)
         self._journal.add(line)
         self._running.remove(attempt)
         self._verdicts[verdict["correct"] if verdict else None] += 1
-        self._spent_usd += line.get("cost_usd", 0)
-        is_limited = self._setup.config.max_cost is not None and self._setup.prices.facts
-        if is_limited and attempt.result and "cost_usd" not in line:
-            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
-            raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
+        if self._setup.config.max_cost is not None and self._setup.prices.facts:
+            self._pay(attempt, line)
         self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
         if self._unreachable >= _MOST_UNREACHABLE:
-            cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {attempt.error}"
+            cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {masked(line['error'])}"
             raise StoppedError(cause, "--retry-errors")
+
+    def _pay(self, attempt: Attempt, line: EndLine) -> None:
+        """Count a query against --max-cost. A call that was cut off is a mishap; a reply without counts would recur."""
+        uncounted = [call for call in attempt.calls() if lacks_counts(call)]
+        self._spent_usd += line.get("cost_usd", 0)
+        self._spent_more |= bool(uncounted)
+        if attempt.result and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
+            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
+            raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
 
     def _check_helpers(self) -> None:
         engine = self._setup.connection.engine

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ipw._records.calls import is_cut_off
 from ipw._records.lines import EventRecord, JournalLine, ScoreLine
 from ipw._records.note import Note, sensor_notes, warned
 from ipw._records.run import RunRecord
@@ -19,6 +20,7 @@ from ipw._records.sensors import SensorFacts
 from ipw._records.shared import SharedAgent, SharedDevice, SharedSensors
 from ipw.errors import UsageError
 from ipw.store._folder import RunFolder, replace_file
+from ipw.store._hiding import holds_hidden, sound_verdicts
 
 _WITHHELD = "(withheld)"
 _SENSOR_WORDS = "A sensor was faulty or could not be read.", "The original run says which."
@@ -50,10 +52,11 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
             raise UsageError(f"{path} already holds something else. Give --output a new folder.")
     tools = [tool["name"] for tool in record["agent_facts"]["tools"]]
     journal = [_line(line, record["model"], tools) for line in source.journal]
+    ends = (line for line in source.journal if line["type"] == "end")
     texts = {
         "run.json": json.dumps(record, indent=2),
         "journal.jsonl": _text(journal),
-        "scores.jsonl": _text(map(_verdict, source.scores)),
+        "scores.jsonl": _text(map(_verdict, sound_verdicts(source.scores, ends))),
     }
     if counters := _counters(source):
         texts["counters.jsonl"] = counters
@@ -82,6 +85,8 @@ def _record(record: RunRecord, machine: str) -> RunRecord:
         run_id = f"{day}-{time}-{suffix}"
     name = dataset["name"] if dataset["name"].startswith("hf:") else Path(dataset["name"]).name
     agent_facts: SharedAgent = {"tool_protocol": facts["tool_protocol"]} if "tool_protocol" in facts else {}
+    if "kind" in facts or config.get("agent_command"):
+        agent_facts["kind"] = facts.get("kind", "command")
     agent_facts["tools"] = [{"name": tool["name"]} for tool in facts.get("tools", [])]
     return {
         **_only(record, _RUN),
@@ -108,7 +113,8 @@ def _line(line: JournalLine, model: str, tools: Collection[str]) -> JournalLine:
         return {**_only(line, _LINE), "sensors": _sensors(line["sensors"])}
     if line["type"] == "end":
         events = _events(line["events"], model, tools)
-        return {**_only(line, _LINE), "error": line["error"] and _WITHHELD, "events": events}
+        flags = list(dict.fromkeys(line["flags"] + ["key_hidden"] * holds_hidden(line)))
+        return {**_only(line, _LINE), "flags": flags, "error": line["error"] and _WITHHELD, "events": events}
     return _only(line, _LINE)
 
 
@@ -117,9 +123,10 @@ def _events(events: list[EventRecord], model: str, tools: Collection[str]) -> li
     failed = {facts.get("tool") for _, _, facts in events if "error" in facts}.difference(tools)
     kept = []
     for kind, unix, facts in events:
-        words = {"model": model} if "model" in facts else {}
+        words: dict[str, object] = {"model": model} if "model" in facts else {}
         words |= {"tool": _WITHHELD if facts["tool"] in failed else facts["tool"]} if "tool" in facts else {}
         words |= {"error": facts["error"] and _WITHHELD} if "error" in facts else {}
+        words |= {"cut_off": is_cut_off(facts)} if kind == "lm_inference_end" and "error" in facts else {}
         kept.append((kind, unix, _only(facts, _EVENT) | words))
     return kept
 
