@@ -55,6 +55,11 @@ def not_in(keys: Iterable[str], *texts: str | None) -> list[str]:
     return [key for key in keys if key.casefold() not in known]
 
 
+def unwordlike(keys: Iterable[str]) -> list[str]:
+    """The keys to hide from a model. To hide one that is a plain word could take an answer from it."""
+    return [key for key in keys if not _WORD.fullmatch(key)]
+
+
 def address_keys(text: str) -> list[str]:
     """The keys in the addresses in `text`, in each form in which a server may echo them."""
     found = [key for address in _ADDRESS.finditer(text) for key in _without_keys(address)[1]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from agno.exceptions import ModelAuthenticationError
 
-from ipw._secrets import environment_keys, scrub
+from ipw._secrets import environment_keys, masked, scrub
 from ipw.errors import ModelError
 
 _NO_TOOLS = re.compile(
@@ -37,7 +37,9 @@ def model_error(error: BaseException, model: Any) -> ModelError:
         )
     if any(kind.__name__ in _UNREACHABLE for cause in causes for kind in type(cause).__mro__):
         address = getattr(getattr(model, "client", None), "base_url", None) or model.get_provider()
-        return ModelError(scrub(f"Cannot reach the model server at {address}: {causes[-1]}", keys), unreachable=True)
+        return ModelError(
+            scrub(f"Cannot reach the model server at {masked(str(address))}: {causes[-1]}", keys), unreachable=True
+        )
     if isinstance(unread := causes[-1], json.JSONDecodeError):
         return ModelError(f"The model server's reply is not JSON: {scrub(unread.doc, keys)[:200]!r}")
     status = 401 if isinstance(error, ModelAuthenticationError) else None

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from agno.exceptions import AgentRunException, ModelProviderError, RunCancelledException
 
-from ipw._secrets import environment_keys, scrub
+from ipw._secrets import environment_keys, masked, scrub
 from ipw._text import inert
 from ipw.errors import ModelError
 
@@ -69,7 +69,7 @@ class Guard:
     def tell(self) -> bool:
         """Pass on each fault that Agno went past, such as a hook that raised, once. Gives whether there was any."""
         faults = [text for text in self._logged if not any(error in text for error in self.observations)]
-        for fault in (scrub(text, environment_keys())[:500] for text in faults):
+        for fault in (masked(scrub(text, environment_keys()))[:500] for text in faults):
             if fault not in _told and len(_told) < _MOST_TOLD:
                 _told.add(fault)
                 logging.getLogger("ipw").warning("Note: Agno warns: %s", inert(fault))

@@ -14,7 +14,7 @@ from agno.tools import Function, FunctionCall
 from agno.tools.function import ToolResult
 
 from ipw._names import suggestion
-from ipw._secrets import scrub
+from ipw._secrets import environment_keys, scrub, unwordlike
 from ipw.agents import _text
 from ipw.agents._asked import ToolCall
 from ipw.agents._call import Reply
@@ -140,11 +140,11 @@ class ReactTurns(Turns):
         """The model is sent what the trace keeps."""
         text = message.get_content_string()
         if message.tool_call_error:
-            text = f"Error: {call.hiding_keys(text)}"
+            text = f"Error: {scrub(text, unwordlike(environment_keys()))}"
         elif not isinstance(call.result, str | ToolResult | Iterator) and text == str(call.result):
             # Agno would send Python's repr.
             text = as_text(call.result)
-        message.content = text = scrub(text, list(call.keys))
+        message.content = text = scrub(text, unwordlike(call.keys))
         if len(text) > (limit := self.limits.max_tool_chars):
             message.content = f"{text[:limit]}\n[Cut: these are the first {limit} of {len(text)} characters.]"
         return text, message.content

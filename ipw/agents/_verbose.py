@@ -2,7 +2,7 @@
 
 import sys
 
-from ipw._secrets import environment_keys, scrub
+from ipw._secrets import environment_keys, masked, scrub
 from ipw._text import inert
 from ipw.agents._result import Step
 
@@ -21,6 +21,6 @@ def print_step(step: Step, label: str) -> None:
     keys, lines = environment_keys(), [f"[{label + ', ' if label else ''}{step.seconds:.2f} s]"]
     for name, value in parts.items():
         if value is not None:
-            text = scrub(str(value), keys)
+            text = masked(scrub(str(value), keys))
             lines.append(f"  {name}: {text[:_SHOWN_CHARACTERS]}{'...' * (len(text) > _SHOWN_CHARACTERS)}")
     sys.stderr.write(inert("\n".join(lines)) + "\n")

@@ -38,8 +38,16 @@ _LOWER_BOUND = Note(
 )
 # Each of these codes is a flag on a row.
 _FLAGS = (
-    Note("unparsed_tool_call", "wrote a tool call that the server did not parse.", "Try --tool-protocol text."),
-    Note("prompt_truncated", "had a prompt that stopped growing, as if truncated.", "Raise the server's context size."),
+    Note(
+        "unparsed_tool_call",
+        "wrote a tool call, in its text or its thinking, that the server did not parse.",
+        "Try --tool-protocol text.",
+    ),
+    Note(
+        "prompt_truncated",
+        "had a prompt that the server counted as shorter than it was, as if cut.",
+        "Raise the server's context size.",
+    ),
     Note(
         "left_stray_work",
         "timed out with work that could not be stopped.",

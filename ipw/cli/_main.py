@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import ipw
-from ipw._secrets import environment_keys, scrub
+from ipw._secrets import environment_keys, masked, scrub
 from ipw._text import inert
 from ipw.cli import _commands
 from ipw.cli._options import GroupedCommand
@@ -57,4 +57,4 @@ def dispatch() -> None:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(inert(scrub(record.getMessage(), environment_keys())), file=sys.stderr, flush=True)
+        print(inert(masked(scrub(record.getMessage(), environment_keys()))), file=sys.stderr, flush=True)
