@@ -16,6 +16,7 @@ from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
 from ipw._hub import download, explained, gated
 from ipw.datasets._formats import SUFFIXES, read_rows
+from ipw.datasets._formats.parquet import rows_of
 from ipw.datasets._formats.row import Row
 from ipw.errors import UsageError
 
@@ -100,7 +101,7 @@ def rows(
                 classes = _classes(table.features)
                 # As Arrow, so that no image or sound is decoded.
                 for batch in table.with_format("arrow").iter(_BATCH_ROWS):
-                    for cells in batch.to_pylist():
+                    for cells in rows_of(batch):
                         yield Row(number := number + 1, f"{name}, row {number}", cells, classes)
                 return
             except Exception:

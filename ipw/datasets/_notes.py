@@ -7,6 +7,7 @@ from contextvars import ContextVar
 
 from ipw._records.note import Note
 
+_MOST_PLACES = 10
 _kept: ContextVar[list[Note]] = ContextVar("notes")
 
 
@@ -25,3 +26,21 @@ def warn(note: Note) -> None:
     if note not in (kept := _kept.get([])):
         kept.append(note)
         logging.getLogger("ipw").warning("Note: %s", note)
+
+
+class Places:
+    """The rows that a note is about, as in "line 2, line 7 and 31 more". It names no file, since a run is shared."""
+
+    def __init__(self) -> None:
+        self.first: list[str] = []
+        self._count = 0
+
+    def add(self, place: str) -> None:
+        """One more row."""
+        self._count += 1
+        if self._count <= _MOST_PLACES:
+            self.first.append(place.rpartition(", ")[2])
+
+    def __str__(self) -> str:
+        more = self._count - len(self.first)
+        return ", ".join(self.first) + (f" and {more:,} more" if more else "")

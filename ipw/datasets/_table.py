@@ -13,6 +13,7 @@ from ipw.datasets._choices import Options, lettered, options_in, where_needed
 from ipw.datasets._dataset import Placed
 from ipw.datasets._formats.row import Row, key_of
 from ipw.datasets._notes import warn
+from ipw.datasets._truths import Truths
 from ipw.errors import UsageError
 
 _log = logging.getLogger("ipw")
@@ -68,7 +69,7 @@ def _questions(
 ) -> Iterator[tuple[Placed, Options | None]]:
     found: dict[str, str | None] = {}
     spellings: dict[str, str] = {}
-    say_once = functools.cache(_log.info)
+    say_once, truths = functools.cache(_log.info), Truths()
 
     # The rows of a JSON file need not all have the same keys.
     @functools.lru_cache(64)
@@ -92,6 +93,7 @@ def _questions(
         id = row.text(roles["id"]).strip() if "id" in roles else str(number)
         options = _options(row, roles["choices"], "choices" in named) if "choices" in roles else None
         expected = _answer(row, roles["answer"], own_scorer) if "answer" in roles else None
+        truths.see(row, roles.get("answer", ""), expected)
         if (
             expected
             and (classes := row.classes.get(roles["answer"]))
@@ -109,6 +111,7 @@ def _questions(
     for role in named.keys() - found.values() if found else ():
         if (role, named[role]) != ("choices", "none"):
             raise _no_column(name, role, named, found)
+    truths.warn()
     if unused := ", ".join(column for column, role in found.items() if not role):
         advice = "" if "answer" in found.values() else " If one holds the answers, name it with --answer-column."
         _log.info("Columns that are not used: %.200s.%s", unused, advice)

@@ -31,7 +31,9 @@ class _Judge:
         from ipw.agents import React
 
         self._agent = self._agent or React(self._spec, instructions="You grade answers.", base_url=self._base_url)
-        return self._agent.run(prompt).reply
+        result = self._agent.run(prompt)
+        # A cut can turn "VERDICT: CORRECT only in part" into a verdict.
+        return str(result.reply.rpartition("\n")[0] if result.stop_reason == "truncated" else result.reply)
 
     def close(self) -> None:
         if self._agent:
@@ -53,7 +55,7 @@ def open_scorer(given: Any, settings: DatasetSettings) -> Iterator[Scorer]:
 
 def verdict_line(scorer: Scorer, end: EndLine) -> ScoreLine:
     """The line of scores.jsonl for the attempt that `end` closes."""
-    verdict = scorer.verdict(end["question"], end["reply"], end["expected"])
+    verdict = scorer.verdict(end["question"], end["reply"], end["expected"], truncated=end["stop_reason"] == "truncated")
     return {
         "attempt": end["attempt"],
         "query_id": end["query_id"],

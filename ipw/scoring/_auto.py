@@ -14,6 +14,6 @@ def score(case: Case) -> Verdict:
         return as_text
     if re.match(r"0\d", case.expected):
         # A code such as 007 is found like a number, but its zeros count.
-        given = _number.number_in(case.reply)
+        given = _number.number_in(case)
         return Verdict(given.text, given.text == case.expected) if given else Verdict(None, False)
     return _number.score(case)

@@ -4,7 +4,8 @@ import re
 import string
 from collections import Counter
 
-from ipw.scoring._case import Case, Verdict, final_answer
+from ipw.scoring._case import Case, Verdict
+from ipw.scoring._statements import final_answer
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ALL_OR_NOTHING = (["yes"], ["no"], ["noanswer"])
@@ -12,7 +13,7 @@ _ALL_OR_NOTHING = (["yes"], ["no"], ["noanswer"])
 
 def score(case: Case) -> Verdict:
     """The same words without articles and punctuation; token F1 is the partial credit."""
-    answer = final_answer(case.reply)
+    answer = final_answer(case.reply, truncated=case.truncated)
     given, wanted = _words(answer), _words(case.expected)
     if not answer or given == wanted or given in _ALL_OR_NOTHING or wanted in _ALL_OR_NOTHING:
         correct = bool(answer) and given == wanted

@@ -4,13 +4,14 @@ import math
 import re
 import string
 
-from ipw.scoring._case import Case, Verdict, final_answer
+from ipw.scoring._case import Case, Verdict
+from ipw.scoring._statements import final_answer
 
 
 def score(case: Case) -> Verdict:
     """GAIA's official rule."""
-    answer = final_answer(case.reply)
-    return Verdict(answer or None, matches(answer, case.expected))
+    answer = final_answer(case.reply, truncated=case.truncated)
+    return Verdict(answer or None, bool(answer or not case.truncated) and matches(answer, case.expected))
 
 
 def matches(answer: str, truth: str) -> bool:

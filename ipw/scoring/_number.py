@@ -3,13 +3,11 @@
 import itertools
 import re
 
-from ipw.scoring._case import Case, Verdict, after_marker, boxed, own_part
-from ipw.scoring._numerals import Numeral, in_digits, numeral_of, numerals, simplified
+from ipw.scoring._case import Case, Verdict
+from ipw.scoring._numerals import EXPRESSION, Numeral, in_digits, numeral_of, numerals, simplified
+from ipw.scoring._statements import Statement, last_statement, own_part
 
 _MOST_CHARACTERS = 20_000
-# GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
-_HASHES = re.compile(r"####(?=[ *]{0,9}-?\.?\d)(?![ *]{0,9}\d++[.):] +\S)")
-_PHRASE = re.compile(r'(?i:\banswer\*{0,2} is\b(?! not)|(?<!the )\banswer[*"]{0,2}:|<answer>)|^A:', re.M)
 _BOLD = re.compile(r"\*\*([^*\n]++)\*\*")
 _ASIDE = re.compile(r"\([^()]*+\)")
 _EQUALS = re.compile(r"[=\u2248]|\\approx|\b(?:equals|is|gives)\b")
@@ -23,7 +21,7 @@ def score(case: Case) -> Verdict:
     """The same number, however it is written."""
     if not (truth := numeral_of(case.expected)):
         raise ValueError(f"The expected answer {case.expected!r:.60} is no number. Choose another --scorer.")
-    if not (given := number_in(case.reply)):
+    if not (given := number_in(case)):
         return Verdict(None, False)
     values = {given.value}
     if given.scale and given.scale in case.question.lower():
@@ -33,31 +31,40 @@ def score(case: Case) -> Verdict:
     return Verdict(given.text, truth.value in values)
 
 
-def number_in(reply: str) -> Numeral | None:
-    """The number that a reply gives as its answer: the one that it marks, else the one that it ends on."""
-    reply = own_part(reply)
-    marked = after_marker(reply)
-    text = reply[-_MOST_CHARACTERS:] if marked is None else marked[:_MOST_CHARACTERS]
-    if text.strip().isdecimal():
-        return numeral_of(text.strip())
-    if box := boxed(text):
-        return _stated(simplified(box))
-    text = simplified(text)
-    if marked is not None:
-        return _first_stated(_PARAGRAPH_END.split(text, maxsplit=1)[0])
-    for mark in (_HASHES, _PHRASE):
-        parts = mark.split(text)
-        if len(parts) > 1 and (number := _first_stated(parts[-1], ahead=1)):
-            return number
-    sentences = [sentence for sentence in _SENTENCE_END.split(text.strip()) if not _FAREWELL.match(sentence)]
-    last = next((sentence for sentence in reversed(sentences) if numerals(sentence)), None)
+def number_in(case: Case) -> Numeral | None:
+    """The number that a reply gives as its answer: the one that it states, else the one that it ends on."""
+    reply = own_part(case.reply)
+    if statement := last_statement(reply, lambda each: _is_numeric(each) and not (case.truncated and each.mark == "line")):
+        text = simplified(statement.text[:_MOST_CHARACTERS])
+        if statement.mark == "box":
+            return _stated(text if numerals(text) else in_digits(text))
+        if statement.mark == "final":
+            return _first_stated(_PARAGRAPH_END.split(text, maxsplit=1)[0])
+        return _first_stated(text, ahead=1)
+    if case.truncated:
+        return None
+    text = simplified(reply[-_MOST_CHARACTERS:]).strip()
+    sentences = [sentence for sentence in _SENTENCE_END.split(text) if not _FAREWELL.match(sentence)]
+    last = next((each for each in reversed(sentences) if numerals(each) or EXPRESSION in each), None)
     return _stated(last or in_digits("".join(sentences[-1:])), leading=False)
+
+
+def _is_numeric(statement: Statement) -> bool:
+    """A range or a root is, too: it gives no number, but takes the place of an earlier one."""
+    if statement.mark == "line":
+        return len(statement.text) < 100 and bool(numeral_of(statement.text.strip("*_").removesuffix(".").strip("*_")))
+    first = "".join(_sentences(simplified(statement.text[:300]))[:1])
+    return statement.mark != "pick" and bool("\u03c0" in first or numerals(first) or numerals(in_digits(first)))
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if re.search(r"\w", sentence)]
 
 
 def _first_stated(text: str, ahead: int = 3) -> Numeral | None:
     """The number in the first of the next `ahead` sentences that has one."""
-    sentences = [sentence for sentence in _SENTENCE_END.split(text) if re.search(r"\w", sentence)][:ahead]
-    first = next(filter(numerals, sentences), None)
+    sentences = _sentences(text)[:ahead]
+    first = next((each for each in sentences if numerals(each) or EXPRESSION in each), None)
     return _stated(first or in_digits("".join(sentences[:1])))
 
 
@@ -72,7 +79,9 @@ def _stated(sentence: str, *, leading: bool = True) -> Numeral | None:
     if not (found := _results(sentence)):
         return None
     starts = not re.search(r"[^\W_]", re.sub("about|approximately|approx", "", sentence[: found[0].found.start()]))
-    return found[0] if leading and starts else found[-1]
+    if leading and starts:
+        return found[0]
+    return None if EXPRESSION in sentence[found[-1].found.end() :] else found[-1]
 
 
 def _results(text: str) -> list[Numeral]:

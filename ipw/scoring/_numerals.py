@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ipw.scoring._case import unstyled
+from ipw.scoring._markup import as_typed, unstyled
 
 _LARGE = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SCALES = {"dozen": 12, "hundred": 100, **_LARGE}
@@ -24,14 +24,26 @@ _IN_WORDS = re.compile(
     r"(?![ -](?:half|third|quarter|(?:four|fif|six|seven|eigh|nin|ten)th)s?\b)",
     re.I,
 )
-_SYMBOL = re.compile(r"sqrt|[\u03c0\u221a]|(?<![A-Za-z])pi\b|\\(?:[dt]?frac|overline|bar|ln|log|sin|cos|tan)")
+_SYMBOL = re.compile(
+    r"sqrt|cbrt|[\u03c0\u221a-\u221c]|(?<![A-Za-z])[Pp]i\b|\\(?:[dt]?frac|overline|bar|ln|log|sin|cos|tan)"
+    r"|[\d)]\^(?!-?\d{1,2}(?!\.?\d))(?<!10\^)|10\^(?![-+]?\d{1,3}(?!\.?\d))|\d/[abknxyz(]\b|\de\^"
+)
+# What `simplified` leaves of an expression with digits in it, such as 3\sqrt{5}. It is no numeral.
+EXPRESSION = "0\u03c0"
 
 _SUPERSCRIPTS = "\u207b\u2070\xb9\xb2\xb3\u2074-\u2079"
 # In order. They leave plain text such as "-1,000.5", "3/4" and "2 x 10^3".
 _REWRITES = (
-    (rf"[{_SUPERSCRIPTS}]+", lambda found: "^" + unicodedata.normalize("NFKC", found[0])),
+    (rf"[{_SUPERSCRIPTS}]+", lambda found: "^" + as_typed(unicodedata.normalize("NFKC", found[0]))),
     (r"[\xbc-\xbe\u2150-\u215e]", lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("\u2044", "/")),
-    (r"[\u2212\u2013]", "-"),
+    (r"\^\{?(?:\\circ|o\b|st|nd|rd|th)\}?", ""),
+    (r"(?<=\d) squared\b", "^2"),
+    (r"(?<=\d) cubed\b", "^3"),
+    (r"(?<=\d) (?:raised )?to the (?:power(?: of)? (?=\d)|(?=\w{1,20} power))", "^"),
+    (r"(?<=\d) (?:over|\\over) (?=\d)", "/"),
+    (r"(?:(?<=\d) (?:times )?(?:the )?(?:square |cube )?root(?: of)?|(?:square|cube) root of) (?=\d)", "sqrt"),
+    (r"(?<=\d) {1,3}(?:times )?(?=pi\b|\\pi|\\?sqrt|[\u03c0\u221a])", ""),
+    (r"(?<=\d) (?:halves|thirds|(?:four|fif|six|seven|eigh|nin|ten)ths)\b", "/n"),
     (r"(?<=\d)\*\*(?=\d)", "^"),
     (r"(?:\b[Nn]egative|(?:(?<![\w)] )|(?<=\bis ))\b[Mm]inus) (?=\d)", "-"),
     (r"(?<=\d) and a half\b", " 1/2"),
@@ -41,13 +53,14 @@ _REWRITES = (
     (r"([$\u20ac\xa3][\d.,]{1,99})([KMB])\b", lambda found: f"{found[1]} {_SHORT_SCALES[found[2]]}"),
     (r"\{,\}", ","),
     (r"\\!|\\?[$\u20ac\xa3\xa5\u20b9]|`|\\(?=%)|\\[()\[\]]", ""),
-    (r"\\[,;: ]|[~\xa0\u2009\u202f]", " "),
+    (r"\\[,;: ]|~", " "),
     (r"\\[dt]?frac(?:\{(-?[\d.,]{1,99})\}|(\d))(?:\{([\d.,]{1,99})\}|(\d))", r" \1\2/\3\4"),
     (r"(?<![\w)] )(?<![\w)])- (?=[\d.,]{1,99}/)", "-"),
     (r"\\times|\\cdot|[\xd7\xb7]", "x"),
-    (r"\^\{(-?\d{1,3})\}", r"^\1"),
+    (r"(?<=\d) \^ ?", "^"),
+    (r"\^[{(](-?\d{1,3})[})]", r"^\1"),
     # The digits in m^2 and x_1 are no numbers.
-    (r"(?<=[A-Za-z])[_^]\{?-?\d+", ""),
+    (r"(?<=[A-Za-z])(?<!\de)[_^]\{?-?\d+", ""),
     (r"\bnot -?\d++(?:[,./]\d++)*+", "not"),
     (r"sqrt (?=\d)", "sqrt"),
 )
@@ -62,7 +75,7 @@ _NUMBER = re.compile(
         (?: /(?P<under>0{0,9}[1-9]\d{0,99}(?:\.\d{1,99})?)
           | (?:e|\ ?[x*]\ ?10\^)(?P<tens>[-+]?\d{1,3})
           | \^(?P<power>-?\d{1,2}) )? )
-    (?!\.?\d|\ ?[-+x*/]?\ ?\u03c0)                                                       # 2 pi is not 2
+    (?!\.?\d|\ {0,3}[-+x*/]?\ {0,3}0?\u03c0)                                             # 2 pi is not 2
     (?:\ (?P<scale>SCALES)\b)? (?P<percent>\ ?(?:%|percent\b))?""".replace("SCALES", "|".join(_SCALES)),
     re.X | re.I,
 )
@@ -106,15 +119,17 @@ class Numeral:
 
 def simplified(text: str) -> str:
     """`text` with its numbers in the plain form that `numerals` reads."""
-    text = unstyled(text)
+    text = unstyled(as_typed(text))
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)
     return re.sub(r"[^\s=\u2248]+", _without_digits, text) if _SYMBOL.search(text) else text
 
 
 def _without_digits(word: re.Match[str]) -> str:
-    """The 2 of sqrt(2) is no answer, so each such expression becomes a bare pi."""
-    return "\u03c0" + "." * word[0].endswith(".") if _SYMBOL.search(word[0]) else word[0]
+    """The 2 of sqrt(2) is no answer, so each such expression becomes a pi."""
+    if not _SYMBOL.search(word[0]):
+        return word[0]
+    return (EXPRESSION if re.search(r"\d", word[0]) else "\u03c0") + "." * word[0].endswith(".")
 
 
 def in_digits(text: str) -> str:
@@ -140,5 +155,5 @@ def numerals(text: str) -> list[Numeral]:
 
 def numeral_of(text: str) -> Numeral | None:
     """The number that `text` is, if it is nothing else."""
-    found = _NUMBER.fullmatch(text if text.isdecimal() else simplified(text).strip().removeprefix("+"))
+    found = _NUMBER.fullmatch(text if text.isascii() and text.isdecimal() else simplified(text).strip().removeprefix("+"))
     return Numeral(found) if found else None

@@ -11,7 +11,8 @@ from ipw._names import name_of
 from ipw._parts import resolve
 from ipw.errors import UsageError
 from ipw.scoring import _BUILT_IN, _math
-from ipw.scoring._case import Case, Verdict, final_answer
+from ipw.scoring._case import Case, Verdict
+from ipw.scoring._statements import before_the_cut, final_answer, last_statement
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,16 +26,17 @@ class Scorer:
     # The partial credit of a query that failed, where the rule gives any.
     failed_score: float | None = None
 
-    def verdict(self, question: str, reply: str | None, expected: str | None) -> Verdict:
-        """`reply` is None for a query that failed, which makes it wrong."""
+    def verdict(self, question: str, reply: str | None, expected: str | None, *, truncated: bool = False) -> Verdict:
+        """`reply` is None for a query that failed, which makes it wrong. It is `truncated` if the cap cut it off."""
+        reply = reply and (before_the_cut(reply) if truncated else reply)
         if expected is None:
-            return Verdict(final_answer(reply or "") or None, None)
+            return Verdict(final_answer(reply or "", truncated=truncated) or None, None)
         if reply is None:
             return Verdict(None, False, score=self.failed_score)
         try:
-            return self.rule(Case(question, reply, expected))
+            return self.rule(Case(question, reply, expected, truncated))
         except (Exception, SystemExit) as error:
-            return Verdict(final_answer(reply) or None, None, f"{type(error).__name__}: {error}")
+            return Verdict(final_answer(reply, truncated=truncated) or None, None, f"{type(error).__name__}: {error}")
 
 
 def find_scorer(given: Any, judge: Callable[[str], str] | None = None) -> Scorer:
@@ -58,7 +60,11 @@ def _users(name: str, function: Any) -> Scorer:
     takes_a_case = _takes_a_case(name, function)
 
     def rule(case: Case) -> Verdict:
-        answer = final_answer(case.reply)
+        # Its kind of answer may be code or an essay, so only a FINAL ANSWER narrows a whole reply.
+        final = last_statement(case.reply, lambda statement: False)
+        answer = final.words if final else case.reply.strip()
+        if case.truncated and not (answer := final_answer(case.reply, truncated=True)):
+            return Verdict(None, False)
         result = function(case) if takes_a_case else function(answer, case.expected)
         if not isinstance(result, Verdict):
             return Verdict(answer or None, *_graded(name, result))

@@ -95,6 +95,10 @@ class _Reading:
 
 
 def _decoded(data: bytes, charset: str | None) -> str:
+    from bs4.dammit import EncodingDetector
+
+    data, marked = EncodingDetector.strip_byte_order_mark(data)
+    charset = marked or charset
     try:
         if "\0" not in (text := data.decode(charset or "utf-8")):
             return text

@@ -37,6 +37,12 @@ def test_a_name_keeps_its_questions_and_its_fingerprint(serve, files, part, give
         assert (questions.facts["split"], questions.facts["fingerprint"][:16]) == (split, fingerprint)
 
 
+def test_a_float32_answer_reads_as_it_was_written(serve):
+    schema = pyarrow.schema({"question": pyarrow.string(), "answer": pyarrow.float32()})
+    serve({"test.parquet": parquet([{"question": "?", "answer": 0.1}], schema)})
+    assert pairs("hf:a/b") == [("?", "0.1")]
+
+
 def test_mmlu_scores_rightly_and_the_run_records_the_commit(serve, hub, run, server):
     def table(*answers):
         row = {"question": "Which?", "subject": "algebra", "choices": ["1", "2", "3", "None"]}

@@ -1,7 +1,7 @@
 import pytest
 
-from ipw.scoring._case import final_answer
 from ipw.scoring._gaia import matches
+from ipw.scoring._statements import final_answer
 from tests.support.files import outside_data, read_jsonl
 
 

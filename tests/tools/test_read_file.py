@@ -39,6 +39,11 @@ TABLE = "name;price\ncafé crème;4 €\n"
 DOCUMENTS = {
     "clean.csv": (TABLE.encode(), TABLE.strip()),
     "excel.CSV": (TABLE.replace("\n", "\r\n").encode("utf-8-sig"), TABLE.strip()),
+    **{
+        f"{encoding}.txt": (("\ufeff" + TABLE.replace("\n", "\r\n")).encode(encoding), TABLE.strip())
+        for encoding in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+    },
+    "utf-16.html": ("<p>café crème</p>".encode("utf-16"), "café crème"),
     "formula.xlsx": (xlsx([1, "=A1+1", "#N/A"]), "## Sheet: Sheet\n1,=A1+1,#N/A"),
     "script.py": (b"print(1)\n", "print(1)"),
     "empty.txt": (b"", "[It holds no text.]"),
@@ -84,7 +89,8 @@ UNREADABLE = {
     "cut.xlsx": (xlsx([1])[:200], "damaged"),
     "scan.pdf": (pdf(""), "no text"),
     "data.bin": (bytes(range(256)), "not text"),
-    "notepad.txt": (TABLE.encode("utf-16"), "not text in UTF-8"),
+    "unmarked.txt": (TABLE.encode("utf-16-le"), "not text in UTF-8"),
+    "half.txt": (TABLE.encode("utf-16")[:-1], "not text in utf-16"),
     "windows.txt": (TABLE.encode("cp1252"), "not text in UTF-8"),
     "talk.mp3": (b"ID3", "takes no audio"),
 }

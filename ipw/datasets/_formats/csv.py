@@ -4,16 +4,21 @@ import contextlib
 import csv
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
+from ipw._records.note import Note
 from ipw.datasets._formats import table
-from ipw.datasets._formats.row import MOST_ROW_CHARACTERS, Records, too_long
+from ipw.datasets._formats.row import MOST_ROW_CHARACTERS, Records, SemicolonCells, too_long
+from ipw.datasets._notes import Places, warn
 from ipw.errors import UsageError
 
 _SEPARATORS = ",\t;|"
 # In a table of one column, a comma is part of the question.
 _NO_SEPARATOR = "\x1f"
+_BRACKETED = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]|\{[^{}]*+\}")
+_REQUOTE = 'Put quotes around the whole cell, and write each quote inside it as "".'
 
 
 def read(name: str, text: TextIO, columns: frozenset[str], *, may_be_list: bool) -> Records:
@@ -35,8 +40,10 @@ def read(name: str, text: TextIO, columns: frozenset[str], *, may_be_list: bool)
             next(line for _, line in lines if line.strip())
             return ((f"line {number}", {header[0].strip(): line}) for number, line in lines if line.strip())
     above = next((number for number, line in lines if line == head[index]), 0) if head else 0
-    grid = _grid(name, (line for _, line in lines), separator if len(header) > 1 else _NO_SEPARATOR, above)
-    return table.records(name, grid, header, columns)
+    separator = separator if len(header) > 1 else _NO_SEPARATOR
+    widths = range(min(max(table.needed(header, columns), 2), len(header)), len(header) + 1)
+    records = table.records(name, _grid(name, (line for _, line in lines), separator, above, widths), header, columns)
+    return ((place, SemicolonCells(cells)) for place, cells in records) if separator == ";" else records
 
 
 def _lines(name: str, text: TextIO) -> Iterator[str]:
@@ -54,17 +61,50 @@ def _split(line: str, separator: str) -> list[str]:
     return []
 
 
-def _grid(name: str, lines: Iterable[str], separator: str, above: int) -> Iterator[tuple[str, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = above + 1
+def _grid(
+    name: str, lines: Iterable[str], separator: str, above: int, widths: range
+) -> Iterator[tuple[str, list[str]]]:
+    """The rows below line `above`. A whole one has one of `widths` cells."""
+    raw: list[str] = []
+
+    def kept() -> Iterator[str]:
+        for line in lines:
+            raw.append(line)
+            yield line
+
+    number, joined, sure, quotes_cells = above + 1, Places(), "", False
     try:
-        for cells in reader:
+        for cells in csv.reader(kept(), delimiter=separator, skipinitialspace=True, strict=True):
+            if len(raw) > 1 and all(_cells_in(line, separator) in widths for line in raw if line.strip()):
+                joined.add(f"line {number}")
+                if not sure and len(cells) > 1 and _separates("".join(cells), separator):
+                    sure = f"line {number} opens a quote that closes on line {number + len(raw) - 1}"
+            elif not quotes_cells and '"' in raw[0]:
+                quotes_cells = len(raw) > 1 or any(separator in cell for cell in cells) or '"""' in raw[0]
             yield f"line {number}", cells
-            number = above + reader.line_num + 1
+            number += len(raw)
+            raw.clear()
     except csv.Error as error:
         if "field limit" in str(error):
             raise too_long(name, number) from error
+        cause = f"{name}, line {number} has a quote that does not close at the end of its cell."
+        raise UsageError(f"{cause}\n{_REQUOTE}") from error
+    if sure and not quotes_cells:
         raise UsageError(
-            f"{name}, line {number} has a quote that does not close at the end of its cell.\n"
-            'Put quotes around the whole cell, and write each quote inside it as "".'
-        ) from error
+            f"{name}, {sure}, though each of those lines is a whole row.\n"
+            f"{_REQUOTE} If they are one row, save the table as xlsx or JSON Lines."
+        )
+    if joined.first and (sure or not quotes_cells):
+        cause = f"A quote at {joined} makes one row of several lines, each of which could be a row."
+        warn(Note("rows_joined", cause, f"If they are rows: {_REQUOTE[0].lower()}{_REQUOTE[1:]}"))
+
+
+def _cells_in(line: str, separator: str) -> int:
+    """How many cells a line would have if its quotes were text. A doubled quote shows that they are not."""
+    return 0 if re.search(r'\w""|""\w', line) else line.lstrip().count(separator) + 1
+
+
+def _separates(text: str, separator: str) -> bool:
+    """Whether `separator` stands in `text` as it does not in prose, in (1,2) or in 1,000."""
+    between_cells = rf"{re.escape(separator)}(?!\s|(?<=\d,)\d{{3}}\b)"
+    return separator in text if separator == "\t" else bool(re.search(between_cells, _BRACKETED.sub("", text)))

@@ -2,6 +2,7 @@
 
 import ast
 import datetime
+import decimal
 import json
 import math
 import re
@@ -23,6 +24,10 @@ class Unreadable:
 
     cause_and_remedy: str
     written: str = ""
+
+
+class SemicolonCells(dict[str, Any]):
+    """A row of a file with semicolons, which spreadsheets write where the comma is the decimal mark."""
 
 
 class Row(NamedTuple):
@@ -77,6 +82,8 @@ def text_of(value: Any) -> str:
     if isinstance(value, float):
         # Spreadsheets show 15 digits, and a column of whole numbers with a gap is stored as floats.
         return str(int(value)) if value.is_integer() and abs(value) < 2**53 else f"{value:.15g}"
+    if isinstance(value, decimal.Decimal):
+        return f"{value:f}"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     return str(value)

@@ -31,17 +31,22 @@ def find_header(head: Grid, columns: frozenset[str]) -> tuple[tuple[int, int], i
     return best, index
 
 
+def needed(names: Sequence[str], columns: frozenset[str]) -> int:
+    """How many cells a row must have to reach the last of `columns`."""
+    return max((at for at, name in enumerate(names, 1) if key_of(name) in columns), default=0)
+
+
 def records(file: str, grid: Grid, header: Sequence[Any], columns: frozenset[str]) -> Records:
     """The rows of `grid`, which starts below `header`."""
     names = [str(cell).strip() for cell in header]
     if twice := next((name for name in names if key_of(name) in columns and names.count(name) > 1), None):
         raise UsageError(f"{file} has two columns named {twice!r}. Rename one.")
     at = {name: names.index(name) for name in names}
-    needed = max((index + 1 for name, index in at.items() if key_of(name) in columns), default=0)
+    fewest = needed(names, columns)
     for place, cells in grid:
         if not any(map(str.strip, map(str, cells))) or cells == header:
             continue
-        if len(cells) < needed or (len(cells) > len(names) and filled(cells[len(names) :])):
+        if len(cells) < fewest or (len(cells) > len(names) and filled(cells[len(names) :])):
             raise UsageError(
                 f"{file}, {place} has {len(cells)} cell(s), but the header has {len(names)}.\n"
                 "Put quotes around a cell that holds the separator or a line break, and give every column a cell."

@@ -1,0 +1,169 @@
+"""The ways in which a reply states its answer, and the one rule for which statement counts."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ipw.scoring._markup import BOX, box_end, unmarked, unstyled
+
+_MOST_STATEMENTS = 1000
+_QUOTES = {"'": "'", '"': '"', "\u2018": "\u2019", "\u201c": "\u201d"}
+# With a colon anywhere, or as a heading. Empty quotes with more of a sentence behind them only repeat the prompt.
+_FINAL = re.compile(
+    r"""final(?:_|[^\S\n])answer[*_ \xa0\u202f]{0,9}[:\uff1a](?!\ ?['"\u2019\u201d](?:\ (?-i:[a-z]{2})|[.,]\s))
+      | ^[#*_ ]{0,9}final\ answer[*_ \r]{0,9}$""",
+    re.I | re.M | re.X,
+)
+# What follows "the answer is" where that speaks about an answer, and gives none.
+_REMARK = r"""\ (?:not|never|also|in|from|because|between|consistent|independent|accurate|reasonable|valid|unique
+    |unclear|(?:in)?correct|wrong|right(?=,|\ [a-z])|the\ same|at\ (?:least|most)|(?:less|more|greater|smaller)\ than
+    |an?\ (?:\w{1,20}\ )?(?:integer|number|multiple|fraction|guess|estimate)
+    |(?-i:[a-z]{2,20}ed|given|found|shown|known|written)\ (?:by|from|on|in|to|with|using|as|above|below))\b"""
+_MARK = re.compile(
+    rf"""(?P<box>{BOX})
+      # GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
+      | (?P<hashes>\#{{4}}(?=[ *$\\]{{0,9}}[^\w\s]?\$?\.?\d|\ [A-J]\s*+\Z)(?![ *]{{0,9}}\d++[.):]\ +\S)
+          | ^A:(?=[ $-]{{0,9}}\d.*+\s*+\Z))
+      | (?P<phrase>(?i:(?<![a-z])(?<!this\ )(?<!that\ )(?<!if\ the\ )(?:answer|(?:correct|best|right)\ (?:option|choice))
+              [*_]{{0,2}}[^\S\n](?:is|would\ be|should\ be|must\ be)\b(?!{_REMARK})[*_]{{0,2}}[:\u2014]?
+          | (?<![a-z])(?!(?<=the\ )answer:\ (?-i:[a-z]{{2}}))(?:answer|(?:correct|best|right)\ (?:option|choice))
+              [*_"' ]{{0,3}}[:\uff1a]
+          | ^[#*_ ]{{1,9}}answer[*_ \r]{{0,9}}$
+          | <answer>))
+      | (?P<pick>\bI(?:\ would|\ will|'ll|'d)?\ (?:choose|pick|select|go\ with)(?=\ (?:option\ )?[*(]{{0,3}}[A-J]\b)
+          | (?<![\w(])(?=\(?[A-J][)*]{{0,3}}\ is\ the\ (?:correct|right|best)\ (?:answer|option|choice)))""",
+    re.M | re.X,
+)
+# What may stand between the boxes of a list. Boxes on lines of their own need a comma or a word.
+_FILLER = r"(?:[$*]|\\[()\[\],;! ]|\\q?quad|\b[a-z](?:_\{?\d\}?)? ?=|[^\S\n])"
+_JOINER = r"(?:[,;&]|\b(?:and|or)\b)"
+_BETWEEN_BOXES = re.compile(rf"{_FILLER}*+(?:\s*+{_FILLER}*+{_JOINER}(?:{_FILLER}|{_JOINER}|\s)*+)?")
+_LIST_GOES_ON = re.compile(rf"{_FILLER}*+{_JOINER}(?:{_FILLER}|{_JOINER})*+(?:\\[a-z]*+(?:\{{.*+)?)?")
+_OPENS_BLOCK = re.compile(r"\s*+(?:```\w*+|\$\$|\\\[)\s*+")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bvs)\.\s|\.$|,? (?:because|since)\b")
+_SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|no[,.]|hmm|sorry|mistake|slip|wrong|correction|instead)", re.I)
+# A line that the cut left open is settled up to the last of these.
+_SETTLED = re.compile(
+    r"""(?<!\b[A-Z][a-z])(?:[.!?]|\u3002)(?=\s)|(?<=[a-z]{4}|...[)*$]|..\ [A-J])[.!]\Z|\u3002|</answer>|\([A-J]\)\Z
+      | (?<=\w)\*\*\Z|(?=,?\ (?:because|since)\ |,\ (?:which|as|and\ (?:I|we|to|now|let|that|this))\ )""",
+    re.X,
+)
+_ANSWERED = re.compile(r"####[ $-]{0,3}\d|\\boxed|answer(?: is|[*_ ]{0,9}:)", re.I)
+_NEXT_QUESTION = re.compile(r"(?:\bQuestion|^[ *]{0,9}(?:Q|Problem))\*{0,2}:", re.M)
+
+
+class Statement(NamedTuple):
+    """`text` is what a box holds, or what follows another mark."""
+
+    # final, box, hashes, phrase ("the answer is", "Answer:"), pick ("I choose") or line (the reply's last)
+    mark: str
+    text: str
+    # What stands between the last FINAL ANSWER and this later statement.
+    since_final: str | None = None
+
+    @property
+    def words(self) -> str:
+        """The answer alone, without markdown: a box's content, a FINAL ANSWER's line, or else one sentence."""
+        if self.mark == "box":
+            return self.text
+        lines = (unmarked(line) for line in self.text.strip().splitlines() if not _OPENS_BLOCK.fullmatch(line))
+        line = next(filter(None, lines), "")
+        if self.mark == "final":
+            return line
+        in_json = re.match(r'"([^"]*+)" ?(?:\}|, ?"|,$)', line)
+        return in_json[1] if in_json else unmarked(_SENTENCE_END.split(line, maxsplit=1)[0])
+
+
+def last_statement(reply: str, fits: Callable[[Statement], object]) -> Statement | None:
+    """The last statement that `fits` the kind of answer wanted. A FINAL ANSWER always does."""
+    final = next(iter(deque(_FINAL.finditer(reply), 1)), None)
+    text = reply[final.end() :] if final else reply
+    marks = _marks(text)
+    if not final and fits(line := Statement("line", text.rstrip().rpartition("\n")[2].strip())):
+        return line
+    end = len(text)
+    for mark, start, stop, held in reversed(marks):
+        said = _unquoted(text, start, text[stop:end]).partition("</answer>")[0] if held is None else _listed(held)
+        statement, end = Statement(mark, said, text[max(start - 300, 0) : start] if final else None), start
+        if said.strip() and fits(statement):
+            return statement
+    return Statement("final", _unquoted(reply, final.start(), text)) if final else None
+
+
+def _marks(text: str) -> deque[tuple[str, int, int, list[str] | None]]:
+    """Each mark's name, start and end, and what a run of boxes holds."""
+    marks: deque[tuple[str, int, int, list[str] | None]] = deque(maxlen=_MOST_STATEMENTS)
+    for found in _MARK.finditer(text):
+        _, start, stop, held = marks[-1] if marks else ("", 0, 0, None)
+        if found.start() < stop:
+            continue
+        if not found["box"]:
+            marks.append((found.lastgroup or "", *found.span(), None))
+        elif (end := box_end(text, found.end())) is not None:
+            if held and _BETWEEN_BOXES.fullmatch(unstyled(text[stop : found.start()])):
+                marks.pop()
+            else:
+                start, held = found.start(), []
+            held.append(text[found.end() : end].strip())
+            marks.append(("box", start, end + 1, held))
+    return marks
+
+
+def _listed(boxes: list[str]) -> str:
+    return boxes[0] if len(set(boxes)) == 1 else ", ".join(filter(None, boxes))
+
+
+def _unquoted(text: str, mark_start: int, said: str) -> str:
+    """`said` without the closing quote, where one opens before its mark."""
+    before = re.sub(r"(?i)(?:the )?(?:final |correct )?\Z", "", text[max(mark_start - 20, 0) : mark_start]).rstrip("*_")
+    if not (quote := _QUOTES.get(before[-1:])) or text[mark_start : mark_start + 7].endswith(quote):
+        return said
+    line, newline, rest = said.partition("\n")
+    if line.lstrip().startswith(quote) and line.count(quote) == 1:
+        return said.replace(quote, "", 1)
+    inside, closed, _ = line.rpartition(quote)
+    return inside + newline + rest if closed else said
+
+
+def _in_words(statement: Statement) -> bool:
+    """Any words can be an answer, so those after a FINAL ANSWER count only as its correction, or in a box."""
+    if statement.mark in ("line", "pick"):
+        return False
+    if (between := statement.since_final) is None or (statement.mark == "box" and "\n" not in between.strip()):
+        return bool(statement.words)
+    return bool(_SECOND_THOUGHT.search(between))
+
+
+def stated_words(reply: str) -> Statement | None:
+    """The statement that counts where the answer is any text."""
+    return last_statement(reply, _in_words)
+
+
+def final_answer(reply: str, *, truncated: bool = False) -> str:
+    """The answer as text: the one that is stated, else the whole reply if that is whole."""
+    if statement := stated_words(reply):
+        return unstyled(statement.words) if statement.mark == "box" else statement.words
+    return "" if truncated else reply.strip()
+
+
+def before_the_cut(reply: str) -> str:
+    """A reply that was cut off, without the end that more tokens could have changed."""
+    whole, newline, line = reply.rpartition("\n")
+    settled = max((found.end() for found in _SETTLED.finditer(line)), default=0)
+    for mark, start, stop, _ in _marks(line):
+        if mark == "box" and _LIST_GOES_ON.fullmatch(line[stop : stop + 300]):
+            settled = min(settled, start)
+        elif mark == "box":
+            settled = max(settled, stop)
+    reply = whole + newline + line[:settled]
+    # A FINAL ANSWER with nothing after it would hide the statement before.
+    final = next(iter(deque(_FINAL.finditer(reply), 1)), None)
+    return reply[: final.start()] if final and not Statement("final", reply[final.end() :]).words else reply
+
+
+def own_part(reply: str) -> str:
+    """`reply` without the further questions that a base model invents once it has answered."""
+    answered = _ANSWERED.search(reply)
+    invented = answered and _NEXT_QUESTION.search(reply, answered.end())
+    return reply[: invented.start()] if invented else reply
