@@ -55,7 +55,9 @@ def open_scorer(given: Any, settings: DatasetSettings) -> Iterator[Scorer]:
 
 def verdict_line(scorer: Scorer, end: EndLine) -> ScoreLine:
     """The line of scores.jsonl for the attempt that `end` closes."""
-    verdict = scorer.verdict(end["question"], end["reply"], end["expected"], truncated=end["stop_reason"] == "truncated")
+    verdict = scorer.verdict(
+        end["question"], end["reply"], end["expected"], truncated=end["stop_reason"] == "truncated"
+    )
     return {
         "attempt": end["attempt"],
         "query_id": end["query_id"],

@@ -12,7 +12,8 @@ _MARKUP = re.compile(r"[*_`$]|\\[()\[\]]")
 _LETTER = r"""(?:(?i:option|choice|letter)\ )?
     (?: [(\["'{]\ ?([A-Ja-j])\ ?[)\]"'}]
       | \b([a-j])(?=\)|\.?\ {0,9}$)
-      | \b(?![AI]\ (?!(?:because|since|as|is|or|and|which)\b)[a-z]|I\ (?:DO|CAN|AM))([A-J])(?![\w'\u2019+^]|[-.]\w|\ ?(?:[=\u2248]|\\approx)) )"""
+      | \b(?![AI]\ (?!(?:because|since|as|is|or|and|which)\b)[a-z]|I\ (?:DO|CAN|AM))([A-J])
+        (?![\w'\u2019+^]|[-.]\w|\ ?(?:[=\u2248+\xd7]|\\(?:approx|c[au]p|cdot|times|[gln]eq?|to)\b)) )"""
 # "A or B" and "A, B" pick nothing.
 _ONE = rf"{_LETTER}(?!,?\ or\ \(?[A-J]\b|(?:,\ ?|/|,?\ and\ )\(?[A-J](?:[).,]|\ {{0,9}}$|\ (?:or|and)\ ))"
 _ENDS_ON_SEVERAL = re.compile(r" or .{0,8}$|\([A-J]\)(?:,|,? and) \([A-J]\)\.?$")
@@ -44,10 +45,10 @@ def _letter_in(case: Case) -> str | None:
 
     def names_one(statement: Statement) -> object:
         if statement.mark == "line":
-            return not case.truncated and re.fullmatch(r"\(?[A-J]\)?\.?", _bare(statement.text[:20]))
+            return re.fullmatch(r"\(?[A-J]\)?\.?", _bare(statement.text[:20]))
         return _ANY_LEADING.match(_bare(statement.text[:300])) or _option_named(options, statement.words)
 
-    if not (statement := last_statement(reply, names_one)):
+    if not (statement := last_statement(reply, names_one, truncated=case.truncated)):
         return None if case.truncated else _option_named(options, reply) or _implied(_bare(reply[-_MOST_CHARACTERS:]))
     text = _bare(statement.text[:_MOST_CHARACTERS])
     if named := _option_named(options, statement.words):

@@ -13,7 +13,11 @@ _STYLE = re.compile(r"\\(?:text|math)[a-z]{0,6}\{([^{}]*+)\}")
 _TYPOGRAPHY = (
     (r"[\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]", ""),
     (r"[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]", " "),
-    (r"[^\D0-9]|[\uff05\uff0b]|(?<=\d)[\uff0c\uff0e\uff0f](?=\d)", lambda found: _in_ascii(found[0])),
+    (
+        r"[^\D0-9]|[\uff05\uff08\uff09\uff0b\uff21-\uff3a]|(?<=\d)[\uff0c\uff0e\uff0f](?=\d)",
+        lambda found: _in_ascii(found[0]),
+    ),
+    (r"(?<![\w)] )(?<![\w)])\u2212 (?=\d)", "-"),
     # A long dash that hangs on the word before it is punctuation.
     (r"[\u02d7\u2010-\u2013\u2212\u2796\ufe63\uff0d]|(?<![^\s\d(\[{=$])[\u2014\u2015\ufe58]", "-"),
     (r"[\u2044\u2215]", "/"),
@@ -27,7 +31,7 @@ def _in_ascii(character: str) -> str:
 
 
 def as_typed(text: str) -> str:
-    """`text` with a keyboard's digits, minus signs and spaces."""
+    """`text` with a keyboard's digits, capitals, minus signs and spaces."""
     for pattern, replacement in () if text.isascii() else _TYPOGRAPHY:
         text = re.sub(pattern, replacement, text)
     return text

@@ -9,6 +9,7 @@ import functools
 import importlib.util
 import re
 import threading
+from unicodedata import normalize
 
 from ipw._child import Child, Parent
 from ipw._extras import how_to_install
@@ -32,6 +33,7 @@ _TO_LATEX = (
     (r"(?<=[\d)])(?:\xb2| squared\b)", "^2"),
     (r"(?<=[\d)])(?:\xb3| cubed\b)", "^3"),
     (r"(?<=\d) to the power of (\d++)", r"^{\1}"),
+    (r"[\xbc-\xbe\u2150-\u215e]", lambda found: r"\frac{" + normalize("NFKD", found[0]).replace("\u2044", "}{") + "}"),
     (r"(?<=\d) over (?=\d)", "/"),
 )
 
@@ -42,14 +44,17 @@ def score(case: Case) -> Verdict:
 
     def is_mathematics(statement: Statement) -> object:
         if statement.mark in ("line", "pick"):
-            return statement.mark == "line" and not case.truncated and re.fullmatch(r"-?\d++", statement.text)
+            return statement.mark == "line" and re.fullmatch(r"-?\d++", statement.text)
         return statement.mark == "box" or is_word or re.search(r"[\d$\\=^+\u03c0]", statement.words)
 
-    statement = last_statement(reply, is_mathematics)
+    statement = last_statement(reply, is_mathematics, truncated=case.truncated)
     if not (answer := statement.words if statement else "" if case.truncated else reply.strip()):
         return Verdict(None, False)
     if answer == case.expected:
         return Verdict(answer, True)
+    if statement and statement.mark not in ("box", "final") and re.search(r"\d [a-z]{2}", answer):
+        # The rest of a sentence, such as "18 crates", is still prose.
+        answer = f"it is {answer}"
     answer = answer[-_MOST_CHARACTERS:]
     with _LOCK:
         worker = _worker()
@@ -71,7 +76,7 @@ def _in_latex(text: str) -> str:
 
 
 def _delimited(part: re.Match[str]) -> str:
-    return f"${part[0].rstrip(' .,')}$ " if re.search(r"\\[A-Za-z]|\^", part[0]) else part[0]
+    return f"${part[0].rstrip(' .,')}$ " if re.search(r"\\[A-Za-z]|(?<![A-Za-z]{2})(?<!\d m)\^", part[0]) else part[0]
 
 
 def prepare() -> None:

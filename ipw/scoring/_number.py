@@ -34,11 +34,11 @@ def score(case: Case) -> Verdict:
 def number_in(case: Case) -> Numeral | None:
     """The number that a reply gives as its answer: the one that it states, else the one that it ends on."""
     reply = own_part(case.reply)
-    if statement := last_statement(reply, lambda each: _is_numeric(each) and not (case.truncated and each.mark == "line")):
+    if statement := last_statement(reply, _is_numeric, truncated=case.truncated):
         text = simplified(statement.text[:_MOST_CHARACTERS])
         if statement.mark == "box":
-            return _stated(text if numerals(text) else in_digits(text))
-        if statement.mark == "final":
+            return _stated(re.sub(r"\A- +", "-", text if numerals(text) else in_digits(text)))
+        if statement.mark == "final" and not case.truncated:
             return _first_stated(_PARAGRAPH_END.split(text, maxsplit=1)[0])
         return _first_stated(text, ahead=1)
     if case.truncated:

@@ -14,7 +14,7 @@ _ONES = "zero one two three four five six seven eight nine ten eleven twelve thi
 seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NAMES = {name: n for n, name in enumerate(_ONES.split())} | {name: 10 * n for n, name in enumerate(_TENS.split(), 2)}
-_PRONOUN = r"(?!(?:(?<=no )|(?<=the )|(?<=this )|(?<=that )|(?<=which ))one)"
+_PRONOUN = r"(?!(?:(?<=no )|(?<=the )|(?<=this )|(?<=that )|(?<=which ))one|one (?:that|of|which)\b)"
 _TO_99 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_ONES.split()[1:10])})|{'|'.join(_NAMES)})\b"
 _TO_999 = rf"{_TO_99}(?: hundred(?:(?: and)? {_TO_99})?)?"
 _TIMES = rf" (?:{'|'.join(_LARGE)})\b"
@@ -31,7 +31,7 @@ _SYMBOL = re.compile(
 # What `simplified` leaves of an expression with digits in it, such as 3\sqrt{5}. It is no numeral.
 EXPRESSION = "0\u03c0"
 
-_SUPERSCRIPTS = "\u207b\u2070\xb9\xb2\xb3\u2074-\u2079"
+_SUPERSCRIPTS = "\u207b\u2070\xb9\xb2\xb3\u2074-\u2079\u207f\u02e3"
 # In order. They leave plain text such as "-1,000.5", "3/4" and "2 x 10^3".
 _REWRITES = (
     (rf"[{_SUPERSCRIPTS}]+", lambda found: "^" + as_typed(unicodedata.normalize("NFKC", found[0]))),
@@ -155,5 +155,7 @@ def numerals(text: str) -> list[Numeral]:
 
 def numeral_of(text: str) -> Numeral | None:
     """The number that `text` is, if it is nothing else."""
-    found = _NUMBER.fullmatch(text if text.isascii() and text.isdecimal() else simplified(text).strip().removeprefix("+"))
+    found = _NUMBER.fullmatch(
+        text if text.isascii() and text.isdecimal() else simplified(text).strip().removeprefix("+")
+    )
     return Numeral(found) if found else None

@@ -12,7 +12,7 @@ from ipw._parts import resolve
 from ipw.errors import UsageError
 from ipw.scoring import _BUILT_IN, _math
 from ipw.scoring._case import Case, Verdict
-from ipw.scoring._statements import before_the_cut, final_answer, last_statement
+from ipw.scoring._statements import before_the_cut, final_answer, marked_final
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ def _users(name: str, function: Any) -> Scorer:
 
     def rule(case: Case) -> Verdict:
         # Its kind of answer may be code or an essay, so only a FINAL ANSWER narrows a whole reply.
-        final = last_statement(case.reply, lambda statement: False)
+        final = marked_final(case.reply)
         answer = final.words if final else case.reply.strip()
         if case.truncated and not (answer := final_answer(case.reply, truncated=True)):
             return Verdict(None, False)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ipw.scoring._markup import BOX, box_end, unmarked, unstyled
 
 _MOST_STATEMENTS = 1000
+# How many characters around a mark are looked at, so that the work for each stays small.
+_NEAR = 300
 _QUOTES = {"'": "'", '"': '"', "\u2018": "\u2019", "\u201c": "\u201d"}
 # With a colon anywhere, or as a heading. Empty quotes with more of a sentence behind them only repeat the prompt.
 _FINAL = re.compile(
@@ -17,22 +19,26 @@ _FINAL = re.compile(
 )
 # What follows "the answer is" where that speaks about an answer, and gives none.
 _REMARK = r"""\ (?:not|never|also|in|from|because|between|consistent|independent|accurate|reasonable|valid|unique
-    |unclear|(?:in)?correct|wrong|right(?=,|\ [a-z])|the\ same|at\ (?:least|most)|(?:less|more|greater|smaller)\ than
+    |(?:un)?clear|easy|simple|obvious|straightforward
+    |(?:in)?correct|wrong|right(?=,|\ [a-z])|the\ same|at\ (?:least|most)|(?:less|more|greater|smaller)\ than
     |an?\ (?:\w{1,20}\ )?(?:integer|number|multiple|fraction|guess|estimate)
     |(?-i:[a-z]{2,20}ed|given|found|shown|known|written)\ (?:by|from|on|in|to|with|using|as|above|below))\b"""
+_ANSWER = r"(?:answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?|(?:correct|best|right)\ (?:option|choice))"
 _MARK = re.compile(
     rf"""(?P<box>{BOX})
       # GSM8K's mark is also markdown's fourth heading, as in "#### 2. Add the rest".
-      | (?P<hashes>\#{{4}}(?=[ *$\\]{{0,9}}[^\w\s]?\$?\.?\d|\ [A-J]\s*+\Z)(?![ *]{{0,9}}\d++[.):]\ +\S)
-          | ^A:(?=[ $-]{{0,9}}\d.*+\s*+\Z))
-      | (?P<phrase>(?i:(?<![a-z])(?<!this\ )(?<!that\ )(?<!if\ the\ )(?:answer|(?:correct|best|right)\ (?:option|choice))
-              [*_]{{0,2}}[^\S\n](?:is|would\ be|should\ be|must\ be)\b(?!{_REMARK})[*_]{{0,2}}[:\u2014]?
-          | (?<![a-z])(?!(?<=the\ )answer:\ (?-i:[a-z]{{2}}))(?:answer|(?:correct|best|right)\ (?:option|choice))
-              [*_"' ]{{0,3}}[:\uff1a]
-          | ^[#*_ ]{{1,9}}answer[*_ \r]{{0,9}}$
-          | <answer>))
-      | (?P<pick>\bI(?:\ would|\ will|'ll|'d)?\ (?:choose|pick|select|go\ with)(?=\ (?:option\ )?[*(]{{0,3}}[A-J]\b)
-          | (?<![\w(])(?=\(?[A-J][)*]{{0,3}}\ is\ the\ (?:correct|right|best)\ (?:answer|option|choice)))""",
+      | \#{{4}}(?P<hashes>(?=[ *$\\]{{0,9}}[^\w\s]?\$?\.?\d|\ [A-J]\s*+\Z)(?![ *]{{0,9}}\d++[.):]\ +\S))
+      | ^(?P<label>A:(?=[ $-]{{0,9}}\d.*+\s*+\Z)|[#*_ ]{{1,9}}+(?i:answer)[*_ \r]{{0,9}}$)
+      | (?P<tag><(?i:answer)>)
+      | (?<![A-Za-z])(?=[A-Za-z(])(?:
+          (?i:(?:if|whether|suppose|check|checking|verify|verifying)\ (?:the|our|my|your)\ answer
+            | th(?:is|at)\ answer\ is | the\ answer:\ (?-i:[a-z]{{2}}))
+        | (?P<phrase>(?i:{_ANSWER}
+            (?: [*_]{{0,2}}[^\S\n](?:is|would\ be|should\ be|must\ be)\b
+                (?:\ not\ [^\n]{{1,30}}?(?:[,.;]\ it(?:\ is|'s)|\ but)\b|(?!{_REMARK}))[*_]{{0,2}}[:\u2014]?
+              | [*_"' ]{{0,3}}[:\uff1a] | \ =(?!=))))
+        | (?P<pick>I(?:\ would|\ will|'ll|'d)?\ (?:choose|pick|select|go\ with)(?=\ (?:option\ )?[*(]{{0,3}}[A-J]\b)
+            | (?<!\()(?=\(?[A-J][)*]{{0,3}}\ is\ the\ (?:correct|right|best)\ (?:answer|option|choice))))""",
     re.M | re.X,
 )
 # What may stand between the boxes of a list. Boxes on lines of their own need a comma or a word.
@@ -46,7 +52,7 @@ _SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|no[,.]|hmm|sorry|mistake|slip|
 # A line that the cut left open is settled up to the last of these.
 _SETTLED = re.compile(
     r"""(?<!\b[A-Z][a-z])(?:[.!?]|\u3002)(?=\s)|(?<=[a-z]{4}|...[)*$]|..\ [A-J])[.!]\Z|\u3002|</answer>|\([A-J]\)\Z
-      | (?<=\w)\*\*\Z|(?=,?\ (?:because|since)\ |,\ (?:which|as|and\ (?:I|we|to|now|let|that|this))\ )""",
+      | (?<=\w)\*\*\Z|(?=,?\ (?:because|since)\ |,\ (?:which|as|(?:and|but|so)\ (?:I|we|to|now|let|that|this))\ )""",
     re.X,
 )
 _ANSWERED = re.compile(r"####[ $-]{0,3}\d|\\boxed|answer(?: is|[*_ ]{0,9}:)", re.I)
@@ -56,10 +62,10 @@ _NEXT_QUESTION = re.compile(r"(?:\bQuestion|^[ *]{0,9}(?:Q|Problem))\*{0,2}:", r
 class Statement(NamedTuple):
     """`text` is what a box holds, or what follows another mark."""
 
-    # final, box, hashes, phrase ("the answer is", "Answer:"), pick ("I choose") or line (the reply's last)
+    # final, line (the reply's last), or the name of a group in `_MARK`
     mark: str
     text: str
-    # What stands between the last FINAL ANSWER and this later statement.
+    # The two ends of what stands between the last FINAL ANSWER and this later statement.
     since_final: str | None = None
 
     @property
@@ -75,20 +81,30 @@ class Statement(NamedTuple):
         return in_json[1] if in_json else unmarked(_SENTENCE_END.split(line, maxsplit=1)[0])
 
 
-def last_statement(reply: str, fits: Callable[[Statement], object]) -> Statement | None:
+def last_statement(reply: str, fits: Callable[[Statement], object], *, truncated: bool = False) -> Statement | None:
     """The last statement that `fits` the kind of answer wanted. A FINAL ANSWER always does."""
     final = next(iter(deque(_FINAL.finditer(reply), 1)), None)
     text = reply[final.end() :] if final else reply
     marks = _marks(text)
-    if not final and fits(line := Statement("line", text.rstrip().rpartition("\n")[2].strip())):
+    if not (final or truncated) and fits(line := Statement("line", text.rstrip().rpartition("\n")[2].strip())):
         return line
     end = len(text)
     for mark, start, stop, held in reversed(marks):
         said = _unquoted(text, start, text[stop:end]).partition("</answer>")[0] if held is None else _listed(held)
-        statement, end = Statement(mark, said, text[max(start - 300, 0) : start] if final else None), start
+        between = text[: min(start, _NEAR)] + text[max(start - _NEAR, _NEAR) : start] if final else None
+        statement, end = Statement(mark, said, between), start
+        if between and _repeats(statement, between):
+            break
         if said.strip() and fits(statement):
             return statement
     return Statement("final", _unquoted(reply, final.start(), text)) if final else None
+
+
+def _repeats(statement: Statement, since_final: str) -> bool:
+    """Whether it only says the FINAL ANSWER again, perhaps with words behind it."""
+    words, final = statement.words, Statement("final", since_final).words.rstrip(".")
+    same = final and words.startswith(final) and re.match(r"\Z|,? [a-z]{2}", words[len(final) :])
+    return bool(same) and not _SECOND_THOUGHT.search(since_final)
 
 
 def _marks(text: str) -> deque[tuple[str, int, int, list[str] | None]]:
@@ -96,10 +112,10 @@ def _marks(text: str) -> deque[tuple[str, int, int, list[str] | None]]:
     marks: deque[tuple[str, int, int, list[str] | None]] = deque(maxlen=_MOST_STATEMENTS)
     for found in _MARK.finditer(text):
         _, start, stop, held = marks[-1] if marks else ("", 0, 0, None)
-        if found.start() < stop:
+        if found.start() < stop or not found.lastgroup:
             continue
         if not found["box"]:
-            marks.append((found.lastgroup or "", *found.span(), None))
+            marks.append((found.lastgroup, *found.span(), None))
         elif (end := box_end(text, found.end())) is not None:
             if held and _BETWEEN_BOXES.fullmatch(unstyled(text[stop : found.start()])):
                 marks.pop()
@@ -127,12 +143,19 @@ def _unquoted(text: str, mark_start: int, said: str) -> str:
 
 
 def _in_words(statement: Statement) -> bool:
-    """Any words can be an answer, so those after a FINAL ANSWER count only as its correction, or in a box."""
-    if statement.mark in ("line", "pick"):
+    """Any words can be an answer, so those that only discuss a FINAL ANSWER must be told from a new one."""
+    if statement.mark in ("line", "pick") or not (words := statement.words):
         return False
-    if (between := statement.since_final) is None or (statement.mark == "box" and "\n" not in between.strip()):
-        return bool(statement.words)
-    return bool(_SECOND_THOUGHT.search(between))
+    if (between := statement.since_final) is None:
+        return True
+    if "\n" not in between.lstrip():
+        return statement.mark == "box" or bool(_SECOND_THOUGHT.search(between))
+    return bool(_SECOND_THOUGHT.search(between)) or not words[0].islower() or statement.mark == "box"
+
+
+def marked_final(reply: str) -> Statement | None:
+    """The last FINAL ANSWER, whatever follows it."""
+    return last_statement(reply, lambda statement: False)
 
 
 def stated_words(reply: str) -> Statement | None:
@@ -152,7 +175,7 @@ def before_the_cut(reply: str) -> str:
     whole, newline, line = reply.rpartition("\n")
     settled = max((found.end() for found in _SETTLED.finditer(line)), default=0)
     for mark, start, stop, _ in _marks(line):
-        if mark == "box" and _LIST_GOES_ON.fullmatch(line[stop : stop + 300]):
+        if mark == "box" and _LIST_GOES_ON.fullmatch(line[stop : stop + _NEAR]):
             settled = min(settled, start)
         elif mark == "box":
             settled = max(settled, stop)
@@ -164,6 +187,7 @@ def before_the_cut(reply: str) -> str:
 
 def own_part(reply: str) -> str:
     """`reply` without the further questions that a base model invents once it has answered."""
-    answered = _ANSWERED.search(reply)
+    # An invented question is answered in the manner of the first, so none comes before the first FINAL ANSWER.
+    answered = _FINAL.search(reply) or _ANSWERED.search(reply)
     invented = answered and _NEXT_QUESTION.search(reply, answered.end())
     return reply[: invented.start()] if invented else reply

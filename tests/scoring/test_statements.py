@@ -37,6 +37,13 @@ RIGHT = [
     (f"{NUMBERS} {WORDS}", "\\boxed{18}. The answer is rounded to 2 places.", "18"),
     (f"{NUMBERS} {WORDS}", "'FINAL ANSWER: 18'", "18"),
     (f"{NUMBERS} {WORDS}", "\\boxed{18} \\boxed{18}", "18"),
+    (f"{NUMBERS} {WORDS}", "\\boxed{12}? The answer is not 12, it is 18.", "18"),
+    (f"{NUMBERS} {WORDS}", "\\boxed{18}. To check the answer: 2 * 10 = 20", "18"),
+    (f"{NUMBERS} {WORDS}", "FINAL ANSWER: 18\nSo the answer is 18 crates.", "18"),
+    (NUMBERS, "The answer is 12?\nQuestion: how many?\nFINAL ANSWER: 18", "18"),
+    (NUMBERS, "\\boxed{- 5}", "-5"),
+    (NUMBERS, "The answer is 18 crates.", "18"),
+    ("choice", "\\boxed{B}\n\\boxed{A \\cup C}", "B"),
     (NUMBERS, "\\boxed{18}\nAnswer: D", "18"),
     (f"math {WORDS}", "The roots are $\\boxed{2}$ and $\\boxed{5}$.", "2, 5"),
     ("math", "$x = \\boxed{5}$ or $x = \\boxed{2}$", "2, 5"),
@@ -58,7 +65,16 @@ WRONG = [
     *[
         (NUMBERS, f"{start} 3{rest}", "3")
         for start in ("Final Answer: The side is", "Maybe \\boxed{3}. The answer is", "It has 3 sides. One is")
-        for rest in ("\\sqrt{5}", " \u221a5", " pi", "^{n}", "^{1/2}", " squared", " times the square root of 5")
+        for rest in (
+            "\\sqrt{5}",
+            " \u221a5",
+            " pi",
+            "^{n}",
+            "^{1/2}",
+            " squared",
+            "\xbd",
+            " times the square root of 5",
+        )
     ],
     (NUMBERS, "FINAL ANSWER: \u20115", "5"),
     (f"{NUMBERS} {WORDS}", "\\boxed{2} or \\boxed{5}", "5"),
@@ -99,7 +115,9 @@ FINISHED = [
 ]
 
 
-@pytest.mark.parametrize("scorer", [*"auto number math exact f1 gaia choice judge".split(), operator.eq, lambda case: 1])
+@pytest.mark.parametrize(
+    "scorer", [*["auto", "number", "math", "exact", "f1", "gaia", "choice", "judge"], operator.eq, lambda case: 1]
+)
 def test_a_cut_reply_counts_only_for_an_answer_stated_before_the_cut(scorer):
     truth = "B" if scorer == "choice" else "18"
     found = {each: verdict(scorer, each.replace("@", truth), truth, truncated=True) for each in UNFINISHED + FINISHED}
@@ -113,7 +131,17 @@ def test_the_journal_says_whether_a_reply_was_cut(stop_reason, correct):
     assert verdict_line(find_scorer("number"), end | {"stop_reason": stop_reason})["correct"] is correct
 
 
-THOUGHTS = ["Maybe \\boxed{@}.", "$\\boxed{@}$", "the answer is @?", "Answer: @", "Take (@),", "#### @", "\\boxed{@", "@"]
+THOUGHTS = [
+    "\nFINAL ANSWER: @\n",
+    "Maybe \\boxed{@}.",
+    "$\\boxed{@}$",
+    "the answer is @?",
+    "Answer: @",
+    "Take (@),",
+    "#### @",
+    "\\boxed{@",
+    "@",
+]
 ENDINGS = ["FINAL ANSWER: @", "'FINAL ANSWER: @'", "So the answer is @.", "**Answer:** @", "So $\\boxed{@}$."]
 
 
