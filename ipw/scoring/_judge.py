@@ -22,20 +22,26 @@ End with one line: "VERDICT: " and one of those three words."""
 
 _WORD = r"(?P<negated>not[ _-]|isn't )?(?P<word>correct|incorrect|wrong|attempted|unattempted)"
 _NAME = r"(?:verdict|grade|judge?ment)"
-_THEN = r"(?:(?:so|thus|therefore|hence|overall|actually|wait|no),? ){0,3}"
+_THEN = r"(?:(?:so|thus|therefore|hence|overall|actually|wait|no|on reflection|on second thought),? )"
+_SUBJECT = r"(?:(?:the (?:response|answer)|it|this|that) (?:is |(?=isn't)))"
 # The word stands alone: it opens neither a list of the three, a heading, nor a phrase such as "correct answer".
-_ALONE = r"""(?![\w?:]|["']?,? ?(?:or\b|[/|]|(?:in)?correct\b)| (?!because|since|as\b)[a-z])"""
-_SUBJECT = r"(?:(?:the (?:response|answer)|it|this|that) (?:is |(?=isn't)))?"
-_VERDICT = re.compile(rf"\W{{0,20}}{_THEN}{_SUBJECT}{_WORD}{_ALONE}", re.I)
-# Where a verdict is stated. One inside a sentence's quotes is the response's own.
+_ALONE = r"""(?![\w?:]|["']?,? ?(?:or\b|[/|]|(?:in)?correct\b|\(?part)| (?!because|since|as\b)[a-z])"""
+_VERDICT = re.compile(rf"\W{{0,20}}{_THEN}{{0,3}}{_SUBJECT}?{_WORD}{_ALONE}", re.I)
+# A verdict that a sentence quotes is the response's own.
+_UNQUOTED = r"""(?<!["'\u2018\u201c`])(?<!says )(?<!says: )(?<!claims )(?<!claims: )"""
+_CLOSING = r"(?:not[ _-])?(?:(?:in)?correct|attempted)[^\w?:]{0,9}\Z"
+# Where a verdict is stated.
 _LABELS = (
-    rf"""(?:^\W{{0,9}}|(?<!["'\u2018\u201c`])\b){_NAME}(?: is\b:?|[ \r]*+$| ?[:=\u2014-]| (?=(?:in)?correct|not))""",
+    rf"(?:^\W{{0,9}}|{_UNQUOTED}\b){_NAME}"
+    r"(?: (?:is|would be|remains)\b:?|[ \r]*+$| ?[:=\u2014-]|(?: to)? (?=(?:in)?correct|not[ _-]))",
     rf"""["']{_NAME}["'] ?:|<{_NAME}>""",
-    # The last sentence, or the last line.
-    rf"(?:^|(?<=[.!] ))(?={_THEN}the response is (?:not )?(?:in)?correct\W{{0,9}}\Z)",
-    r"(?:^|(?<=[.!] ))(?=\W{0,9}(?:not[ _-])?(?:(?:in)?correct|attempted)[^\w?:]{0,9}\Z)",
+    # The last sentence or line, unless it is a heading.
+    rf"(?:^|(?<=[.!] ))(?=(?:[^\w#]{{0,9}}|the response is ){_CLOSING})",
+    rf"(?:^|(?<=[.!,;] ))(?={_THEN}{{1,3}}{_SUBJECT}?{_CLOSING})",
 )
 _LABEL = re.compile("|".join(_LABELS), re.I | re.M)
+_REMARK = re.compile(r" (?:based|due|because|supported|justified|clear)\b")
+_DOUBT = re.compile(r"\b(?:incorrect|wrong|not correct|but|however)\b", re.I)
 
 
 def score(case: Case, judge: Callable[[str], str]) -> Verdict:
@@ -58,11 +64,10 @@ def score(case: Case, judge: Callable[[str], str]) -> Verdict:
 def _verdict_in(text: str) -> re.Match[str] | None:
     """The last verdict that is stated, even if it cannot be read; else the one that the reply opens with."""
     for label in reversed(list(_LABEL.finditer(text))):
-        # "The verdict is based on" states none.
-        if (found := _VERDICT.match(text, label.end())) or not re.match(
-            r" (?:based|due|because|supported|justified|clear)\b", text[label.end() : label.end() + 20]
-        ):
-            return found
-    # A first line "Correct" is a heading if there is a line "Incorrect" too.
-    lines = {line.lower() for line in re.findall(r"(?im)^\W{0,9}((?:in)?correct)\W{0,9}$", text)}
-    return _VERDICT.match(text) if len(lines) < 2 and not text.startswith("#") else None
+        if not _REMARK.match(text, label.end()):
+            return _VERDICT.match(text, label.end())
+    # An opening "Correct" may be the heading of what is right, above what is not.
+    found = None if text.startswith("#") else _VERDICT.match(text)
+    return (
+        None if found and found["word"].lower() == "correct" and not found["negated"] and _DOUBT.search(text) else found
+    )

@@ -23,7 +23,7 @@ def notes(name):
     [
         'One?@1\n"Two?@2\nThree?@3\nFour is 4"@4\n',
         'One?@1\nTwo?@"2\n\nThree?@3"\n',
-        'One?@1\n"Two?@b\nThree"@c',
+        'One?@1\n"Two, then?@b\nThree"@c',
     ],
 )
 def test_a_quote_that_swallows_rows_is_refused_with_its_line(separator, rows):

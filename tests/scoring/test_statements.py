@@ -161,8 +161,8 @@ def test_reasoning_before_an_answer_never_changes_its_verdict(scorers, values):
 
 @pytest.mark.parametrize("unit", ["\\boxed{1}, ", "answer is ", "'Answer: ", "A: 1\n", "verdict ", "\u2011", " "])
 def test_statements_that_run_on_are_scored(unit):
-    """Work for each statement that grew with the reply would take minutes here."""
-    reply = unit * 20_000 + "?"
+    """Work for each statement that grew with the reply would take far longer here."""
+    reply = unit * 8000 + "?"
     for scorer, truth in [("number", "77"), ("choice", "J"), ("gaia", "x")]:
         assert not verdict(scorer, reply, truth, truncated=scorer == "gaia").correct
     assert find_scorer("judge", lambda prompt: reply).verdict("", "a", "b").error

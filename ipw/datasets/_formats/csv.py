@@ -75,7 +75,7 @@ def _grid(
     number, joined, sure, quotes_cells = above + 1, Places(), "", False
     try:
         for cells in csv.reader(kept(), delimiter=separator, skipinitialspace=True, strict=True):
-            if len(raw) > 1 and all(_cells_in(line, separator) in widths for line in raw if line.strip()):
+            if len(raw) > 1 and all(_could_be_a_row(line, separator, widths) for line in raw if line.strip()):
                 joined.add(f"line {number}")
                 if not sure and len(cells) > 1 and _separates("".join(cells), separator):
                     sure = f"line {number} opens a quote that closes on line {number + len(raw) - 1}"
@@ -99,9 +99,10 @@ def _grid(
         warn(Note("rows_joined", cause, f"If they are rows: {_REQUOTE[0].lower()}{_REQUOTE[1:]}"))
 
 
-def _cells_in(line: str, separator: str) -> int:
-    """How many cells a line would have if its quotes were text. A doubled quote shows that they are not."""
-    return 0 if re.search(r'\w""|""\w', line) else line.lstrip().count(separator) + 1
+def _could_be_a_row(line: str, separator: str, widths: range) -> bool:
+    """If its quotes were text, with or without the separators that a space follows. A doubled quote is not text."""
+    cells = line.lstrip().count(separator) + 1
+    return (cells in widths or cells - line.count(f"{separator} ") in widths) and not re.search(r'\w""|""\w', line)
 
 
 def _separates(text: str, separator: str) -> bool:
