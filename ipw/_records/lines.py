@@ -7,6 +7,7 @@ from ipw._records.sensors import SensorFacts
 from ipw._records.shared import SharedSensors
 
 Status = Literal["ok", "error", "timeout"]
+Interruption = Literal["server", "suspended"]
 # Its type, its Unix time and its metadata, in which users may have put anything.
 EventRecord = tuple[str, float, dict[str, Any]]
 
@@ -83,6 +84,8 @@ class EndLine(Place, Tokens, Bill):
     flags: list[str]
     events: list[EventRecord]
     trace: NotRequired[list[TraceStep] | None]
+    # Only in an attempt that does not count, since something other than the model spoilt it.
+    interrupted: NotRequired[Interruption]
 
 
 class StopLine(TypedDict):

@@ -252,6 +252,16 @@ class Carbon(TypedDict, total=False):
     co2e_grams_per_correct: Metric
 
 
+class Replaced(TypedDict):
+    """How many failed attempts were replaced by asking again, and the run's figures on first attempts."""
+
+    attempts: int
+    accuracy: Metric
+    joules_per_correct: Metric
+    joules_per_query: Metric
+    usd_per_correct: Metric
+
+
 class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     """summary.json."""
 
@@ -271,6 +281,7 @@ class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     # How many queries carry each flag.
     flags: dict[str, int]
     unread_attachments: int
+    replaced: Replaced | None
     verification: Verification | None
     energy_scope: Scope
     seconds: float

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ipw.agents._completion import Request, complete
     from ipw.agents._episode import Episode, Solver
     from ipw.agents._failure import model_error
+    from ipw.agents._ping import ping
     from ipw.agents._react_solver import WARM_UP
     from ipw.agents._result import AgentRunResult, Step
     from ipw.agents._usage import usage_of

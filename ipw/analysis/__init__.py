@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
+    from ipw.analysis._attempts import replaced_in_words
     from ipw.analysis._breakdowns import outcomes
     from ipw.analysis._compare import Comparison, compare
     from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval

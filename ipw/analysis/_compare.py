@@ -12,6 +12,7 @@ import numpy as np
 
 from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures
 from ipw._records.note import warned
+from ipw.analysis._attempts import replaced_in_words
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
@@ -212,6 +213,8 @@ def _caveats(
     for run, side in zip(runs, sides, strict=True):
         if failed := run.summary["queries"] - run.summary["statuses"]["ok"]:
             yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed, and count as wrong."
+        if replaced := run.summary["replaced"]:
+            yield f"In {side.label}, {replaced_in_words(replaced)}"
     if bounded := [side.label for side in sides if side.lower_bound]:
         yield f"The dollars of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
     if "scorer" in settings:

@@ -132,7 +132,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     facts["energy_reasons"] = _reasons(facts, any(recording.idle for recording in recordings))
     if unknown := [device.id for device in devices if np.isnan(joules[device])]:
         cause = f"Some queries have no joules, since readings of {', '.join(unknown)} are missing."
-        warnings.append(Note("readings_missing", cause, "Run again."))
+        warnings.append(Note("readings_missing", cause, "ipw resume asks them again."))
     if len({frozenset(own["devices"]) for own in sensed_facts}) > 1:
         cause = "The parts of this run were metered on different devices."
         warnings.append(Note("devices_changed", cause, "Run it again in one piece."))

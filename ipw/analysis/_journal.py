@@ -19,7 +19,7 @@ class Attempt:
 
     @property
     def end(self) -> EndLine | None:
-        """None for an attempt that was interrupted."""
+        """None for an attempt that never ended."""
         return self.entry if self.entry["type"] == "end" else None
 
 
@@ -56,7 +56,8 @@ def read_journal(folder: RunFolder) -> list[Recording]:
                     attempt.entry = entry
                     # The spans hold the same, and a long run has many.
                     entry["events"] = []
-                    latest[attempt.entry["repeat"], attempt.entry["position"]] = attempt
+                    if "interrupted" not in entry:
+                        latest[entry["repeat"], entry["position"]] = attempt
                 case other:
                     raise KeyError(other)
         except (LookupError, TypeError) as error:

@@ -12,7 +12,7 @@ from ipw.analysis._results import Results
 
 KINDS = ("gpu", "cpu", "dram", "machine")
 _NAMES = ("GPU", "CPU", "DRAM", "machine")
-_WITHOUT_EFFECT = {"output_dir", "verbose", "store_trace"}
+_WITHOUT_EFFECT = {"output_dir", "verbose", "store_trace", "wait_for_server"}
 # These say how much was measured, not what. A gap between runs is never put down to them.
 EXTENT = {"max_queries", "repeats", "idle_seconds", "max_cost"}
 _LABEL_CHARACTERS = 60

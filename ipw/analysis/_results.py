@@ -8,6 +8,7 @@ import pandas as pd
 
 from ipw._records.run import RunRecord
 from ipw._records.summary import Summary
+from ipw.analysis._attempts import replaced_of
 from ipw.analysis._energy import energy_of
 from ipw.analysis._journal import Recording, read_journal
 from ipw.analysis._summary import carbon, summarize
@@ -38,7 +39,8 @@ def load(folder: str | os.PathLike[str]) -> Results:
     verdicts = {line["attempt"]: line for line in sound_verdicts(run.scores, (a.end for a in attempts if a.end))}
     queries, spans = tables(run.record, attempts, verdicts, energy)
     scorers = sorted({verdict["scorer"] for verdict in verdicts.values()}) or [run.record["scorer"]]
-    summary = summarize(run.record, recordings, queries, spans, energy, " and ".join(scorers))
+    replaced = replaced_of(run.record, attempts, verdicts, energy)
+    summary = summarize(run.record, recordings, queries, spans, energy, " and ".join(scorers), replaced)
     return Results(run.path, queries, spans, summary, run.record, recordings, energy.curves)
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ipw._records.note import Note, warned
 from ipw._records.run import RunRecord
-from ipw._records.summary import Carbon, Metric, Metrics, Summary, Totals
+from ipw._records.summary import Carbon, Metric, Metrics, Replaced, Summary, Totals
+from ipw.analysis._attempts import attempt_warnings
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Recording
@@ -32,6 +33,7 @@ def summarize(
     spans: pd.DataFrame,
     energy: Energy,
     scorer: str,
+    replaced: Replaced | None = None,
 ) -> Summary:
     """Counts, metrics, totals, breakdowns and warnings, in plain JSON types."""
     dataset, scope, flags = record["dataset"], record["energy_scope"], flag_counts(queries)
@@ -61,6 +63,7 @@ def summarize(
         "statuses": {"ok": statuses["ok"], "error": statuses["error"], "timeout": statuses["timeout"]},
         "flags": dict(sorted(flags.items())),
         "unread_attachments": flags["unread_attachment"],
+        "replaced": replaced,
         **metrics(queries, scope),
         **serving(queries, spans, energy, scope, record["server"]["software"]),
         "verification": record.get("verification"),
@@ -81,7 +84,8 @@ def summarize(
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
-    summary = {**summary, **warned([*of_dataset, *notes, *energy.warnings])}
+    of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
+    summary = {**summary, **warned([*of_dataset, *of_attempts, *notes, *energy.warnings])}
     return plain(summary)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from ipw._records.blame import blame_of
 from ipw._records.note import Note
 from ipw._records.summary import Summary
 from ipw.analysis._serving import serving_warnings
@@ -17,7 +18,12 @@ _NOTABLE_SHARE = 0.1
 _HEAVY_CACHE = 0.5
 
 # These causes follow "N of M queries".
-_FAILED = Note("queries_failed", "failed; they count as wrong.", "Mend the cause, then use ipw resume --retry-errors.")
+_FAILED = Note("queries_failed", "failed; they count as wrong.", "Read one with ipw report --query ID.")
+_SERVERS = Note(
+    "server_failed",
+    "failed at the server each time, though it served others; they count as wrong.",
+    "See the server's log. ipw resume asks them again.",
+)
 _TRUNCATED = Note("reply_truncated", "had a reply truncated at the token cap.", "Raise --max-tokens.")
 _TOKEN_NOTES = {
     CUT_OFF: Note(
@@ -55,8 +61,18 @@ _FLAGS = (
     ),
     Note(
         "overlaps_stray_work",
-        "overlap unstopped work of a timed-out query, and are charged for its energy.",
-        "Mend what could not be stopped, and run again.",
+        "may overlap work of a timed-out query that went on, in a tool or in the server, and be charged for it.",
+        "Mend what could not be stopped, or raise --query-timeout, and run again.",
+    ),
+    Note(
+        "drained",
+        "timed out, and the server went on with the call. Their seconds and joules include that work.",
+        "Lower --max-tokens, or use a server that stops when its client hangs up.",
+    ),
+    Note(
+        "stood_still",
+        "stood still in each of three tries, as if suspended, and are charged for that time.",
+        "Look for a tool that blocks the whole process.",
     ),
     Note(
         "retried",
@@ -139,6 +155,7 @@ def warnings_of(
         commonest = errors.most_common(1)[0][0][:300] if errors else "see the error column"
         yield replace(failed, cause=f"{failed.cause} Most often: {commonest.rstrip().removesuffix('.')}.")
     counts = {_TRUNCATED: (queries.stop_reason == "truncated").sum()}
+    counts[_SERVERS] = sum(blame_of(error) == "server" for error in queries.error.dropna())
     counts |= {note: summary["flags"].get(note.code, 0) for note in _FLAGS}
     counts |= {note: (queries.token_note == why).sum() for why, note in _TOKEN_NOTES.items()}
     counts[_LOWER_BOUND] = queries.token_note.count() * summary["cost_is_lower_bound"]

@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from ipw.models._own import connection_of
     from ipw.models._post import post_chat
     from ipw.models._prices import Prices
-    from ipw.models._server import asking_for_timings, denies_tools, describe, served_models, token_counters
+    from ipw.models._server import (
+        asking_for_timings,
+        calls_in_progress,
+        denies_tools,
+        describe,
+        served_models,
+        token_counters,
+    )
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -23,6 +23,11 @@ _COUNTERS = {"prompt": "input_tokens", "generation": "output_tokens", "predicted
 _COUNTER = re.compile(
     r"^(?:llamacpp|vllm|sglang)[:_](?:prompt_tokens|generation_tokens|tokens_predicted)_total\b.*$", re.MULTILINE
 )
+_GAUGE = re.compile(
+    r"^(?:llamacpp[:_]requests_(?:processing|deferred)|vllm[:_]num_requests_(?:running|waiting)"
+    r"|sglang[:_]num_(?:running|queue)_reqs)(?:\{.*\})? (\d+(?:\.\d+)?)\b",
+    re.MULTILINE,
+)
 
 
 class SGLang(OpenAILike):
@@ -63,6 +68,12 @@ def token_counters(model: Model) -> Counters | None:
         # llama.cpp counts only the prompt tokens that it computed.
         "counts_cached": not lines[0].startswith("llamacpp"),
     }
+
+
+def calls_in_progress(model: Model) -> int | None:
+    """How many calls the server is serving or keeps waiting, if it has /metrics."""
+    values = _GAUGE.findall(_text(model, "metrics", root=True))
+    return round(sum(map(float, values))) if values else None
 
 
 def served_models(model: Model) -> list[dict[str, Any]]:

@@ -98,6 +98,9 @@ def figures_of(summary: Summary) -> dict[str, str]:
         shown["Accuracy"] += f"; {summary['correct']} of {summary['scored']} by the {summary['scorer']} scorer"
     if not summary["scored"] and summary["joules_per_query"]["value"] is None:
         shown["Joules per query"] = explained(summary["joules_per_query"])
+    if replaced := summary["replaced"]:
+        first = with_interval(replaced["accuracy"], word=percent), with_interval(replaced["joules_per_correct"], " J")
+        shown["On first attempts"] = "{}, {} per correct answer".format(*first) + f"; {replaced['attempts']:,} replaced"
     if totals["cost_usd"] is not None:
         shown["Dollars per correct answer"] = explained(summary["usd_per_correct"], word=dollars)
         total = "at least " * summary["cost_is_lower_bound"] + dollars(totals["cost_usd"])

@@ -1,6 +1,6 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis import Results, counted, listed
+from ipw.analysis import Results, counted, listed, replaced_in_words
 from ipw.report._facts import phases_of, selection_of
 
 _HOW = {
@@ -35,6 +35,7 @@ def methods_of(results: Results) -> str:
         summary["scored"]
         and f"Answers were judged by the {summary['scorer']} scorer; errors and timeouts ({failed:,}) count as wrong, "
         "and the energy of wrong answers is counted.",
+        summary["replaced"] and replaced_in_words(summary["replaced"]),
         f"Energy was {listed([f'{_HOW[source]} {listed(counted(names))}' for source, names in sources.items()])}.",
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"

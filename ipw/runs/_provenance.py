@@ -24,6 +24,7 @@ from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents import agent_name
+from ipw.errors import UsageError
 from ipw.models import Connection, describe, dialect_of
 from ipw.runs._setup import Setup, scope_of
 from ipw.runs._verify.kept import kept
@@ -70,6 +71,32 @@ def record_of(setup: Setup) -> RunFacts:
         },
     }
     return stored(record)
+
+
+def refuse_changes(before: RunFacts, now: RunFacts) -> None:
+    """Raise unless a run that began as `before` may go on as `now`."""
+    for (what, old), new in zip(_identity(before).items(), _identity(now).values(), strict=True):
+        if old != new and None not in (old, new):
+            raise UsageError(
+                f"Cannot resume: the {what} changed from {old} to {new}, so the figures would not be comparable.\n"
+                "Resume where and how the run began, or start a new run."
+            )
+
+
+def _identity(record: RunFacts) -> dict[str, str | None]:
+    hardware, server = record["hardware"], record["server"]
+    devices = [
+        f"{device['name']} ({device.get('uuid') or device['id']}, by {device['sensor']})"
+        for device in record["sensors"]["devices"]
+    ]
+    return {
+        "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",
+        "sensors": ", ".join(devices),
+        "packages of its parts": outside_versions(record),
+        "model": " ".join(str(part) for part in (record["model"], server["model"], server["quantization"]) if part),
+        # Unknown after a warm-up that failed.
+        "tool protocol": record["agent_facts"].get("tool_protocol"),
+    }
 
 
 def _api(model: Model) -> Literal["chat", "responses"] | None:

@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ipw._records.run import RunFacts
 from ipw._secrets import HIDDEN, masked
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
@@ -16,7 +15,7 @@ from ipw._settings.file import every_agent_in
 from ipw.analysis import Results
 from ipw.errors import UsageError
 from ipw.runs._past import past_of
-from ipw.runs._provenance import OBJECT, outside_versions, record_of, stored
+from ipw.runs._provenance import OBJECT, record_of, refuse_changes, stored
 from ipw.runs._run import Outcome, record_and_report, report
 from ipw.runs._runner import OnProgress
 from ipw.runs._scoring import open_scorer, score_folder
@@ -24,7 +23,7 @@ from ipw.runs._setup import open_questions, set_up
 from ipw.store import RunFolder
 
 # These do not change what is measured.
-_MAY_CHANGE = ("max_cost", "verbose", "output_dir")
+_MAY_CHANGE = ("max_cost", "verbose", "output_dir", "wait_for_server")
 
 
 def resume(
@@ -36,7 +35,7 @@ def resume(
 ) -> Results:
     """Do what `ipw resume` does. `config` and `settings` give again what the folder cannot hold: keys and objects.
 
-    Only `max_cost` and `verbose` may differ from the run's own.
+    Only `max_cost`, `wait_for_server` and `verbose` may differ from the run's own.
     """
     return go_on(RunFolder(folder), settings, config_file=config, retry_errors=retry_errors).unwrapped()
 
@@ -70,7 +69,7 @@ def go_on(
                     "Restore them, or start a new run."
                 )
         with set_up(config) as setup:
-            _refuse_changes(folder.record, record_of(setup))
+            refuse_changes(folder.record, record_of(setup))
             return record_and_report(setup, folder, past, passes, on_progress)
 
 
@@ -110,28 +109,3 @@ def _fits(name: str, given: object, recorded: object) -> bool:
     new, old = (stored({name: value})[name] for value in (given, recorded))
     pattern = re.escape(json.dumps(old, sort_keys=True)).replace(re.escape(HIDDEN), '[^"]*')
     return new == old or bool(re.fullmatch(pattern, json.dumps(new, sort_keys=True)))
-
-
-def _refuse_changes(before: RunFacts, now: RunFacts) -> None:
-    for (what, old), new in zip(_identity(before).items(), _identity(now).values(), strict=True):
-        if old != new and None not in (old, new):
-            raise UsageError(
-                f"Cannot resume: the {what} changed from {old} to {new}, so the figures would not be comparable.\n"
-                "Resume where and how the run began, or start a new run."
-            )
-
-
-def _identity(record: RunFacts) -> dict[str, str | None]:
-    hardware, server = record["hardware"], record["server"]
-    devices = [
-        f"{device['name']} ({device.get('uuid') or device['id']}, by {device['sensor']})"
-        for device in record["sensors"]["devices"]
-    ]
-    return {
-        "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",
-        "sensors": ", ".join(devices),
-        "packages of its parts": outside_versions(record),
-        "model": " ".join(str(part) for part in (record["model"], server["model"], server["quantization"]) if part),
-        # Unknown after a warm-up that failed.
-        "tool protocol": record["agent_facts"].get("tool_protocol"),
-    }

@@ -1,7 +1,9 @@
 """A whole run: settings in, results out."""
 
 import contextlib
+import dataclasses
 import errno
+import logging
 import os
 import shlex
 from dataclasses import dataclass
@@ -9,15 +11,20 @@ from typing import Any
 
 from ipw._settings import RunConfig
 from ipw._settings.file import resolve_config
+from ipw.agents import ping
 from ipw.analysis import Results
-from ipw.errors import IpwError
+from ipw.errors import IpwError, ModelError, QueryTimeoutError, UsageError
 from ipw.report import rebuild
 from ipw.runs._past import Past
-from ipw.runs._provenance import record_of
-from ipw.runs._runner import OnProgress, Runner, StoppedError
+from ipw.runs._provenance import record_of, refuse_changes
+from ipw.runs._runner import OnProgress, OutageError, Runner, StoppedError, SuspendedError
 from ipw.runs._scoring import score_folder
-from ipw.runs._setup import Setup, set_up
+from ipw.runs._setup import Setup, open_sampler, set_up
+from ipw.runs._waiting import PING_SECONDS, wait_for_server
 from ipw.store import RunFolder, check_writable
+from ipw.telemetry import now
+
+_log = logging.getLogger("ipw")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +74,44 @@ def record_and_report(setup: Setup, folder: RunFolder, past: Past, passes: int, 
     """Record what is left of the first `passes` passes, score it, and write the derived files."""
     stopped_by = None
     try:
-        with contextlib.closing(setup.sampler):
-            Runner(setup, folder, past, passes, on_progress).record()
+        _record(setup, folder, past, passes, on_progress)
         # An embedded judge may need the memory.
         setup.connection.close()
         score_folder(folder, setup.scorer)
     except (KeyboardInterrupt, IpwError, OSError) as error:
         stopped_by = error
     return report(folder, stopped_by)
+
+
+def _record(setup: Setup, folder: RunFolder, past: Past, passes: int, on_progress: OnProgress) -> None:
+    """One recording, and a new one after each suspension and each outage that is waited out."""
+    config, connection = setup.config, setup.connection
+    down_since, done_then = 0.0, -1
+    while True:
+        try:
+            with contextlib.closing(setup.sampler):
+                Runner(setup, folder, past, passes, on_progress).record()
+            return
+        except SuspendedError as pause:
+            _log.warning("%s The queries that were in flight are asked again.", pause)
+        except OutageError as outage:
+            if len(past.done) > done_then:
+                down_since, done_then = now(), len(past.done)
+            try:
+                wait_for_server(
+                    lambda: ping(connection, PING_SECONDS), outage.error, down_since, config.wait_for_server
+                )
+            except (ModelError, QueryTimeoutError):
+                advice = "Mend it. With --wait-for-server SECONDS, ipw waits for a server that restarts."
+                raise StoppedError(f"{outage}\nThe queries that it failed are not counted. {advice}") from None
+            with contextlib.suppress(ModelError):
+                setup.agent.warm_up()
+        setup = dataclasses.replace(setup, sampler=open_sampler(config, connection))
+        try:
+            refuse_changes(folder.record, record_of(setup))
+        except UsageError:
+            setup.sampler.close()
+            raise
 
 
 def report(folder: RunFolder, stopped_by: BaseException | None = None) -> Outcome:

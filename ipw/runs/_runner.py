@@ -2,28 +2,32 @@
 
 import contextlib
 import gc
-import itertools
 import queue
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
 from ipw._records.calls import is_cut_off, lacks_counts
-from ipw._records.lines import EndLine, JournalLine
+from ipw._records.lines import EndLine, Interruption, JournalLine
 from ipw._secrets import masked
+from ipw.agents import ping
 from ipw.datasets import Question
-from ipw.errors import IpwError
+from ipw.errors import IpwError, ModelError, QueryTimeoutError
 from ipw.report import Progress
-from ipw.runs._attempt import Attempt
+from ipw.runs._attempt import Attempt, Key
 from ipw.runs._counters import logging_counters
+from ipw.runs._doubts import Doubts
+from ipw.runs._drain import Drain
 from ipw.runs._past import Past
+from ipw.runs._pauses import Pauses
 from ipw.runs._recorder import Recorder
 from ipw.runs._scoring import verdict_line
 from ipw.runs._setup import Setup, scope_of
+from ipw.runs._waiting import PING_SECONDS
 from ipw.store import Hider, RunFolder
 from ipw.telemetry import now
 
-_MOST_UNREACHABLE = 5
+_MOST_SUSPENSIONS = 2
 _TICK_SECONDS = 1.0
 
 OnProgress = Callable[[Progress], object] | None
@@ -37,8 +41,23 @@ class StoppedError(IpwError):
         self.flags = flags
 
 
+class OutageError(IpwError):
+    """The server serves nothing. `error` is how it last failed."""
+
+    def __init__(self, message: str, error: IpwError) -> None:
+        super().__init__(message)
+        self.error = error
+
+
+class SuspendedError(IpwError):
+    """The process stood still, so its clocks and its idle baseline are stale."""
+
+
 class Runner:
-    """One recording. Scoring, writing and progress happen in the calling thread, outside each query."""
+    """One recording, which keeps `past` up to date.
+
+    Scoring, writing and progress happen in the calling thread, outside each query.
+    """
 
     def __init__(self, setup: Setup, folder: RunFolder, past: Past, passes: int, on_progress: OnProgress) -> None:
         self._setup, self._folder, self._past, self._passes = setup, folder, past, passes
@@ -47,12 +66,16 @@ class Runner:
         self._begun: queue.SimpleQueue[Attempt | None] = queue.SimpleQueue()
         self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
-        self._unreachable = 0
-        self._spent_usd, self._spent_more = past.spent_usd, past.spent_more
+        self._doubts, self._pauses = Doubts(past.failed_before), Pauses()
+        # Attempts that hung up on a call, until the server has drained; and the queries to ask again.
+        self._abandoned: list[Attempt] = []
+        self._again: deque[tuple[Key, Question]] = deque()
+        self._is_metered = scope_of(setup.config, setup.connection) == "full"
 
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
         config, connection, number = self._setup.config, self._setup.connection, self._past.recordings
+        self._past.recordings += 1
         hider = Hider(config, [tool["name"] for tool in self._setup.agent_facts.get("tools", [])])
         with contextlib.ExitStack() as files, contextlib.ExitStack() as stack:
             self._journal = files.enter_context(contextlib.closing(self._folder.journal.appender(hider)))
@@ -66,8 +89,10 @@ class Runner:
                 Recorder(sampler, readings, idle_seconds=config.idle_seconds, number=number, add=self._add_for_good)
             )
             # No other client has the embedded engine's key.
-            if not connection.engine and scope_of(config, connection) == "full":
+            if not connection.engine and self._is_metered:
                 files.enter_context(logging_counters(connection.model, self._folder, number))
+            self._drain = Drain(self._setup, self._folder.record["server"]["software"])
+            stack.enter_context(self._pauses)
             stack.callback(self._stop)
             # Threads that last, since a new one for each query costs a quarter as much as the query itself.
             for _ in range(config.concurrency):
@@ -80,29 +105,41 @@ class Runner:
             attempt.work(self._setup.agent)
             self._ended.put(attempt)
 
-    def _waiting(self) -> Iterator[tuple[int, int, Question]]:
-        for repeat in range(self._passes):
-            for position, question in enumerate(self._setup.questions):
-                if (repeat, position) not in self._past.done:
-                    yield repeat, position, question
-            # A pass starts only when the one before it is over.
-            self._wait_until_at_most(0)
-
     def _ask_all(self) -> None:
-        config, numbers = self._setup.config, itertools.count(self._past.attempts)
         self._start_unix = self._last_tick = now()
-        for repeat, position, question in self._waiting():
-            self._wait_until_at_most(config.concurrency - 1)
-            if config.max_cost is not None and self._spent_usd >= config.max_cost:
-                self._wait_until_at_most(0)
-                spent = f"{'at least ' * self._spent_more}${self._spent_usd:.4f}"
-                cause = f"The run has cost {spent}, and --max-cost is {config.max_cost:g}."
-                raise StoppedError(cause, "--max-cost MORE")
-            attempt = Attempt(next(numbers), repeat, position, question, config)
-            self._running.add(attempt)
-            self._journal.add(attempt.start_line())
-            self._begun.put(attempt)
+        # A pass starts only when the one before it is over.
+        for repeat in range(self._passes):
+            queries = (((repeat, position), question) for position, question in enumerate(self._setup.questions))
+            self._ask_pass((key, question) for key, question in queries if key not in self._past.done)
         self._tick()
+
+    def _ask_pass(self, fresh: Iterator[tuple[Key, Question]]) -> None:
+        while True:
+            self._wait_until_at_most(self._setup.config.concurrency - 1)
+            if self._abandoned or self._doubts.call_for_a_look or self._pauses.seconds:
+                self._look_around()
+            if query := self._again.popleft() if self._again else next(fresh, None):
+                self._begin(*query)
+            elif self._running:
+                self._wait_until_at_most(len(self._running) - 1)
+            elif self._doubts.held:
+                self._look_around()
+            else:
+                return
+
+    def _begin(self, key: Key, question: Question) -> None:
+        config, past = self._setup.config, self._past
+        if config.max_cost is not None and past.spent_usd >= config.max_cost:
+            self._wait_until_at_most(0)
+            spent = f"{'at least ' * past.spent_more}${past.spent_usd:.4f}"
+            raise StoppedError(f"The run has cost {spent}, and --max-cost is {config.max_cost:g}.", "--max-cost MORE")
+        attempt = Attempt(past.attempts, *key, question, config)
+        past.attempts += 1
+        if self._drain.still_overlaps():
+            attempt.episode.flags.add("overlaps_stray_work")
+        self._running.add(attempt)
+        self._journal.add(attempt.start_line())
+        self._begun.put(attempt)
 
     def _wait_until_at_most(self, running: int) -> None:
         while len(self._running) > running:
@@ -115,27 +152,77 @@ class Runner:
         # A query that lost its meter or its engine is asked again, like any other that was in flight.
         self._check_helpers()
         attempt.close()
+        self._running.remove(attempt)
+        if self._pauses.any_in(attempt.episode.start_unix, attempt.end_unix):
+            self._past.suspended[attempt.key] += 1
+            if self._past.suspended[attempt.key] <= _MOST_SUSPENSIONS:
+                self._write(attempt, "suspended")
+                return
+            attempt.episode.flags.add("stood_still")
+        if attempt.find_blame(is_metered=self._is_metered):
+            self._doubts.hold(attempt)
+        elif attempt.error and attempt.left_a_call and self._drain.is_needed(len(self._running)):
+            self._abandoned.append(attempt)
+            for other in self._running:
+                other.episode.flags.add("overlaps_stray_work")
+        else:
+            self._write(attempt)
+            if attempt.result:
+                self._settle(self._doubts.cleared_by(attempt))
+
+    def _look_around(self) -> None:
+        """With no query in flight, find out what became of the server and of this process."""
+        self._wait_until_at_most(0)
+        held, abandoned = self._doubts.held, self._abandoned
+        try:
+            if abandoned and (drained_unix := self._drain.wait()):
+                for attempt in abandoned:
+                    attempt.lasts_until(drained_unix)
+            elif held:
+                ping(self._setup.connection, PING_SECONDS)
+        except (ModelError, QueryTimeoutError) as error:
+            # A server that hangs at the same question twice may have been given an endless one.
+            held += [own for own in abandoned if own.key not in self._past.failed_before]
+            abandoned[:] = [own for own in abandoned if own not in held]
+            if isinstance(error, QueryTimeoutError):
+                error = ModelError("The model server takes calls, and does not answer them.")
+            raise OutageError(f"The server no longer serves. {masked(str(error))}", error) from None
+        if held and self._doubts.nothing_gets_through():
+            cause = masked(held[-1].message)
+            raise OutageError(f"The server fails every query. {cause}", ModelError(cause))
+        while abandoned:
+            attempt = abandoned.pop(0)
+            is_stretched = self._pauses.any_in(attempt.episode.start_unix, attempt.end_unix)
+            self._write(attempt, "suspended" if is_stretched and "stood_still" not in attempt.episode.flags else None)
+        self._settle(self._doubts.cleared_by_a_ping())
+        if self._pauses.seconds:
+            raise SuspendedError(f"ipw stood still for {self._pauses.seconds:.0f} s, as under Ctrl-Z or in a sleep.")
+
+    def _settle(self, decided: Iterator[tuple[Attempt, bool]]) -> None:
+        for attempt, again in decided:
+            self._write(attempt, "server" if again else None)
+            if again:
+                self._again.append((attempt.key, attempt.question))
+
+    def _write(self, attempt: Attempt, interrupted: Interruption | None = None) -> None:
         line, scorer = attempt.end_line(self._setup.prices), self._setup.scorer
-        verdict = None if scorer.needs_judge else verdict_line(scorer, line)
+        verdict = None if scorer.needs_judge or interrupted else verdict_line(scorer, line)
         # The verdict goes first, so that no crash leaves a finished query without one.
         if verdict:
             self._scores.add(verdict, line)
-        self._journal.add(line)
-        self._running.remove(attempt)
-        self._verdicts[verdict["correct"] if verdict else None] += 1
+        self._journal.add({**line, "interrupted": interrupted} if interrupted else line)
+        if not interrupted:
+            self._past.done.add(attempt.key)
+            self._verdicts[verdict["correct"] if verdict else None] += 1
         if self._setup.config.max_cost is not None and self._setup.prices.facts:
             self._pay(attempt, line)
-        self._unreachable = self._unreachable + 1 if getattr(attempt.error, "unreachable", False) else 0
-        if self._unreachable >= _MOST_UNREACHABLE:
-            cause = f"{_MOST_UNREACHABLE} queries in a row could not reach the server. {masked(line['error'])}"
-            raise StoppedError(cause, "--retry-errors")
 
     def _pay(self, attempt: Attempt, line: EndLine) -> None:
         """Count a query against --max-cost. A call that was cut off is a mishap; a reply without counts would recur."""
         uncounted = [call for call in attempt.calls() if lacks_counts(call)]
-        self._spent_usd += line.get("cost_usd", 0)
-        self._spent_more |= bool(uncounted)
-        if attempt.result and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
+        self._past.spent_usd += line.get("cost_usd", 0)
+        self._past.spent_more |= bool(uncounted)
+        if attempt.result and not attempt.blame and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
             lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
             raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
 
@@ -150,7 +237,7 @@ class Runner:
         self._last_tick = now()
         if self._on_progress:
             sampler, asked = self._setup.sampler, self._verdicts.total()
-            done, planned = len(self._past.done) + asked, self._setup.questions.count * self._passes
+            done, planned = len(self._past.done), self._setup.questions.count * self._passes
             self._on_progress(
                 Progress(
                     done=done,
@@ -174,3 +261,7 @@ class Runner:
     def _stop(self) -> None:
         for attempt in self._running:
             attempt.close()
+        for attempt in self._abandoned:
+            self._write(attempt)
+        for attempt in self._doubts.held:
+            self._write(attempt, "server")

@@ -80,7 +80,7 @@ def score_folder(folder: RunFolder, scorer: Scorer, *, again: bool = False) -> N
         _log.info("Judging the answers; this is not metered.")
     with contextlib.closing(folder.scores.appender()) as scores:
         for end in folder.journal:
-            if end["type"] == "end" and end["attempt"] not in settled:
+            if end["type"] == "end" and end["attempt"] not in settled and "interrupted" not in end:
                 if end["status"] == "ok" and end.get("reply") is None:
                     raise UsageError(f"{folder.path} is a shareable copy, with no replies. Score the original.")
                 scores.add(verdict_line(scorer, end))

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ipw._parts import named_by, resolve
+from ipw._records.blame import blame_of
 from ipw._records.calls import AgentFacts
 from ipw._records.run import Scope
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import field_named, flags_of
-from ipw.agents import Maker, Solver, maker_for, own_connection
+from ipw.agents import Maker, Solver, maker_for, own_connection, ping
 from ipw.datasets import Questions
 from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models import (
@@ -27,12 +28,16 @@ from ipw.models import (
     served_models,
 )
 from ipw.runs._scoring import open_scorer
+from ipw.runs._waiting import PING_SECONDS, wait_for_server
 from ipw.scoring import Scorer
-from ipw.telemetry import Sampler
+from ipw.telemetry import Sampler, now
 from ipw.tools import Tool, tools_for
 
 _CHECKED_TRUTHS = 200
 _SMALL_CONTEXT = 4096
+# For a server, or a gateway before it, that says that it is not ready.
+_PATIENCE_SECONDS = 15.0
+_MEND = "Mend the server or the settings. For a server that is starting, add --wait-for-server SECONDS."
 
 _log = logging.getLogger("ipw")
 
@@ -116,13 +121,7 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        connection = (own := _agents_connection(config)) or connected(config)
-        stack.callback(connection.close)
-
-        def opened(on: Connection) -> Solver:
-            return stack.enter_context(contextlib.closing(make_agent(on, tools)))
-
-        connection, agent, agent_facts = _warmed_up(opened, connection, config.seed, may_switch=not own)
+        connection, agent, agent_facts = _ready(config, lambda on: make_agent(on, tools), stack)
         prices = Prices(connection)
         if tools or not is_built_in(config.agent) or config.agent_command:
             _warn_of_a_small_context(connection)
@@ -161,21 +160,42 @@ def connected(config: RunConfig) -> Connection:
     )
 
 
-def _warmed_up(
-    opened: Callable[[Connection], Solver], connection: Connection, seed: int | None, *, may_switch: bool
+def _ready(
+    config: RunConfig, make_agent: Callable[[Connection], Solver], stack: contextlib.ExitStack
 ) -> tuple[Connection, Solver, AgentFacts]:
-    """The first call loads the model, and shows a dead server, a wrong key or name, and what the server refuses."""
-    agent = opened(connection)
-    try:
-        with dialect_of(connection.model).probing({} if seed is None else {"seed": seed}):
+    """The model and the agent, after a warm-up that worked.
+
+    That call loads the model, and shows a dead server, a wrong key or name, and what the server refuses.
+    """
+
+    def warmed_up(connection: Connection) -> tuple[Connection, Solver, AgentFacts]:
+        agent = stack.enter_context(contextlib.closing(make_agent(connection)))
+        with dialect_of(connection.model).probing({} if config.seed is None else {"seed": config.seed}):
             return connection, agent, agent.warm_up()
-    except ModelError as error:
-        if may_switch and (other := on_other_api(connection, error)):
-            return _warmed_up(opened, other, seed, may_switch=False)
-        raise_if_fatal(error, connection)
-        # It may be this one prompt; if not, each query will get its error row.
-        _log.warning("The warm-up call failed. %s", error)
-        return connection, agent, {"warm_up_error": str(error)}
+
+    def opened() -> Connection:
+        return stack.enter_context(contextlib.closing(_agents_connection(config) or connected(config)))
+
+    connection, since = opened(), now()
+    while True:
+        try:
+            try:
+                return warmed_up(connection)
+            except ModelError as error:
+                if _agents_connection(config) or not (other := on_other_api(connection, error)):
+                    raise
+                return warmed_up(other)
+        except ModelError as error:
+            patience = max(config.wait_for_server, _PATIENCE_SECONDS * ((error.status or 0) > 500))
+            try:
+                if connection.engine or blame_of(str(error)) == "query":
+                    raise
+                # What a server tells of itself while it is starting cannot be relied on, so it is opened again.
+                wait_for_server(lambda: ping(opened(), PING_SECONDS), error, since, patience)
+            except ModelError as last:
+                raise_if_fatal(last, connection)
+                raise IpwError(f"The warm-up call failed, so nothing was metered. {last}\n{_MEND}") from last
+            connection = opened()
 
 
 def _warn_of_a_small_context(connection: Connection) -> None:

@@ -94,7 +94,15 @@ class RunFolder:
     def lacks_verdicts(self) -> bool:
         """Whether an attempt has ended that no scorer could judge, or has yet."""
         scored = {line["attempt"] for line in self.scores if line["correct"] is not None or not line["error"]}
-        return any(line["type"] == "end" and line["attempt"] not in scored for line in self.journal)
+        ends = (line for line in self.journal if line["type"] == "end" and "interrupted" not in line)
+        return any(line["attempt"] not in scored for line in ends)
+
+    def may_warn_of(self, code: str) -> bool:
+        """False only if summary.json is as new as the journal, and has no warning with this code."""
+        summary, journal = self.path / "summary.json", self.path / "journal.jsonl"
+        with contextlib.suppress(OSError):
+            return summary.stat().st_mtime < journal.stat().st_mtime or code.encode() in summary.read_bytes()
+        return True
 
     def readings_path(self, recording: int) -> Path:
         """Where the sampler of this recording appends."""

@@ -99,14 +99,14 @@ class Sampler:
         for follower in self._followers:
             follower.start(path)
 
-    def watts(self) -> float | None:
-        """The power of all devices in the last two seconds or so, for a progress display."""
+    def watts(self, seconds: float = 2, devices: list[Device] | None = None) -> float | None:
+        """The power of `devices`, or of all, in the last `seconds` or so."""
         with self._path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 8192 * len(self.devices)))
             rows = list(csv.DictReader(file.read().decode().split("\n")[1:-1], HEADER.strip().split(",")))
-        total, since = 0.0, now() - 2
+        total, since = 0.0, now() - seconds
         ahead: dict[str | None, float] = {follower.name: follower.ahead_seconds for follower in self._followers}
-        for device in counted(self.devices):
+        for device in counted(self.devices) if devices is None else devices:
             column = "watts" if device.source == "power" else "joules"
             own = [(float(r["unix"]), float(r[column])) for r in rows if r["device"] == device.id and r[column]]
             own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]

@@ -9,8 +9,13 @@ from ipw.cli._options import Json
 
 def command(
     run: Annotated[str, typer.Argument(help="A run's folder.")],
-    retry_errors: Annotated[bool, typer.Option("--retry-errors", help="Also ask failed queries again.")] = False,
+    retry_errors: Annotated[
+        bool, typer.Option("--retry-errors", help="Also ask the queries that the model failed.")
+    ] = False,
     max_cost: Annotated[str | None, typer.Option(metavar="USD", help="A new limit for the whole run.")] = None,
+    wait_for_server: Annotated[
+        str | None, typer.Option(metavar="S", help="Seconds to wait, unmetered, for a server that is down.")
+    ] = None,
     config: Annotated[
         str | None, typer.Option(metavar="FILE", help="The run's YAML file, if it held keys; those are not stored.")
     ] = None,
@@ -25,5 +30,6 @@ def command(
     from ipw.runs import go_on
 
     with progress() as display:
-        outcome = go_on(folder, {"max_cost": max_cost}, display, config_file=config, retry_errors=retry_errors)
+        settings = {"max_cost": max_cost, "wait_for_server": wait_for_server}
+        outcome = go_on(folder, settings, display, config_file=config, retry_errors=retry_errors)
     conclude(outcome, as_json)
