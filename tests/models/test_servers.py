@@ -57,6 +57,7 @@ def arithmetic(**settings):
     return results.spans[results.spans.kind == "lm"], results.record["server"]
 
 
+@pytest.mark.slow
 def test_llama_server(tmp_path):
     arguments = ["-m", weights_path("local"), "--host", "127.0.0.1", "--port", "{port}", "-c", 2048, "-np", 1, "-t", 1]
     with serving("llama-server", [*arguments, "--offline", "--metrics"], log := tmp_path / "log", "/health") as (
@@ -78,6 +79,7 @@ def test_llama_server(tmp_path):
     assert server["version"] and server["model"].endswith("Q8_0.gguf")
 
 
+@pytest.mark.slow
 def test_ollama(tmp_path, monkeypatch):
 
     env = {"OLLAMA_HOST": "127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1", "HOME": str(tmp_path)}

@@ -37,6 +37,7 @@ def cut_after(folder, queries, torn=b""):
 
 
 @pytest.mark.parametrize(("concurrency", "queries"), [(1, 12), (8, 64)])
+@pytest.mark.slow
 def test_after_kill_9_every_query_is_there_once(server, simulated_gpu, tmp_path, concurrency, queries):
     simulated_gpu(watts=200)
     killed = threading.Event()
@@ -117,6 +118,7 @@ def test_a_killed_sampler_stops_the_run_and_no_row_lacks_energy(server, tmp_path
     assert ipw.resume(only_run(tmp_path)).queries.joules.count() == 10
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_a_folder_that_resumes(server, tmp_path):
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

@@ -24,6 +24,7 @@ HI = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
     ("software", "stream", "source"),
     [("vllm", True, "server"), ("sglang", False, "server"), ("sglang", True, "stream"), (None, False, "fitted")],
 )
+@pytest.mark.slow
 def test_queries_in_a_queue_pay_for_their_own_work(simulated_gpu, tmp_path, main, software, stream, source):
     gpu = simulated_gpu()
     with contextlib.closing(SimulatedServer(MACHINE, gpu, software=software)) as server:

@@ -31,6 +31,7 @@ def served(simulated_gpu):
         yield server
 
 
+@pytest.mark.slow
 def test_a_sound_machine_passes_and_later_runs_cite_it(served, command, run):
     ended = command("verify", "--base-url", served.url, "--sensors", "nvml", "--seconds", 1, "--json")
     result = json.loads(ended.stdout)
@@ -44,6 +45,7 @@ def test_a_sound_machine_passes_and_later_runs_cite_it(served, command, run):
     assert "127.0.0.1" not in json.dumps(cited) and "scripted" not in json.dumps(cited)
 
 
+@pytest.mark.slow
 def test_a_noisy_neighbour_fails_steady_with_status_3(served, main):
     def script(request):
         served.add_watts(200 * (len(served.requests) > 15))
@@ -55,6 +57,7 @@ def test_a_noisy_neighbour_fails_steady_with_status_3(served, main):
     assert "ipw verify failed" in ended.stdout.splitlines()[-1] and "steady check" in ended.stdout.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_kept_result_is_for_its_model_alone_and_changes_nothing_else(run, cache):
     before = run(max_queries=2)
     assert before.record["verification"] is None

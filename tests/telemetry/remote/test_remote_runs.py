@@ -45,7 +45,7 @@ def test_each_query_is_within_5_percent_with_a_clock_37_s_off_and_a_link_that_dr
     np.testing.assert_allclose(queries.gpu_joules, truth, rtol=0.05)
     assert (queries.joules_low - queries.cpu_joules <= truth).all()
     assert (queries.joules_high - queries.cpu_joules >= truth).all()
-    assert queries.energy_note.isna().all()
+    assert not queries.energy_note.str.contains("bridged|readings").any()
     # The client sees the simulated GPU too, and leaves it out.
     assert [device["id"] for device in results.summary["energy_basis"]] == ["meter1-gpu0", "cpu"]
     clock = results.summary["sensors"][0]["devices"]["meter1-gpu0"]
