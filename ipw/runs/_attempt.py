@@ -59,7 +59,7 @@ class Attempt:
         """What the journal says once the work has ended, well or badly."""
         question, episode, error = self.question, self.episode, self.error
         events = episode.recorder.get_events()
-        return {
+        return {  # type: ignore[typeddict-item]
             "type": "end",
             **self._place,
             "start_unix": episode.start_unix,

@@ -88,7 +88,7 @@ def test_damage_elsewhere_is_reported(run, damage):
     assert journal.read_bytes() == damaged
 
 
-def test_a_dead_server_stops_the_run_and_retry_errors_mends_it(main, server, tmp_path):
+def test_a_dead_server_stops_the_run_and_resume_mends_it(main, server, tmp_path):
     def script(request):
         if len(server.requests) == 5:
             server.close()
@@ -97,13 +97,12 @@ def test_a_dead_server_stops_the_run_and_retry_errors_mends_it(main, server, tmp
     server.script = script
     ended = main(*command_for(server, "--max-queries=10", "--max-retries=0"))
     folder = only_run(tmp_path)
-    assert ended.returncode == 1 and "5 queries in a row" in ended.stderr
-    assert f"ipw resume results/{folder.name} --retry-errors" in ended.stderr
-    assert ipw.load(folder).queries.status.tolist() == ["ok"] * 2 + ["error"] * 5
+    assert ended.returncode == 1 and "Cannot reach the model server" in ended.stderr
+    assert ended.stderr.endswith(f"ipw resume results/{folder.name}\n")
+    assert ipw.load(folder).queries.status.tolist() == ["ok"] * 2
 
     again = ScriptedServer(port=server.server_port)
-    assert ipw.resume(folder).summary["correct"] == 5
-    assert json.loads(main("resume", folder, "--retry-errors", "--json").stdout)["correct"] == 10
+    assert json.loads(main("resume", folder, "--json").stdout)["correct"] == 10
     again.close()
     assert sum(line.get("status") == "error" for line in read_jsonl(folder / "journal.jsonl")) == 5
 

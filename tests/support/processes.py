@@ -13,11 +13,11 @@ import psutil
 class Background:
     """`ipw ARGUMENTS`. Its descendants are known by a mark in their environment, which outlives their parent."""
 
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, env=None, **options):
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [sys.executable, "-m", "ipw", *map(str, arguments)],
-            env=os.environ | {"IPW_TEST_MARK": self._mark},
+            env=os.environ | (env or {}) | {"IPW_TEST_MARK": self._mark},
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options},
         )
 

@@ -156,7 +156,7 @@ class TestTheWholeTreeEnds:
 
 def test_a_server_that_dies_stops_the_run_even_if_the_program_hides_it(run, server):
     server.script = lambda request: server.close()
-    with pytest.raises(IpwError, match="in a row could not reach the server"):
+    with pytest.raises(IpwError, match="no longer serves"):
         run(agent_command=python(CALL), max_queries=20)
 
 
