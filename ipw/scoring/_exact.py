@@ -13,7 +13,7 @@ _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 def score(case: Case) -> Verdict:
     """The same text, but for letter case, spacing, markup, quotes and a closing full stop."""
     answer = final_answer(case.reply, truncated=case.truncated)
-    if "\n" in case.expected.strip() and (statement := stated_words(case.reply)):
+    if "\n" in case.expected.strip() and (statement := stated_words(case.reply, truncated=case.truncated)):
         answer = statement.text.strip()
     # The truth itself may read like a statement.
     if not case.truncated and case.reply.strip(" .\n").casefold() == case.expected.strip(" .\n").casefold():

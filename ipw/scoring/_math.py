@@ -76,7 +76,8 @@ def _in_latex(text: str) -> str:
 
 
 def _delimited(part: re.Match[str]) -> str:
-    return f"${part[0].rstrip(' .,')}$ " if re.search(r"\\[A-Za-z]|(?<![A-Za-z]{2})(?<!\d m)\^", part[0]) else part[0]
+    is_expression = re.search(r"\\[A-Za-z]|(?<![A-Za-z]{2})(?<!\d m)\^|\d[inxyz]\b", part[0])
+    return f"${part[0].rstrip(' .,')}$ " if is_expression else part[0]
 
 
 def prepare() -> None:

@@ -27,6 +27,7 @@ _IN_WORDS = re.compile(
 _SYMBOL = re.compile(
     r"sqrt|cbrt|[\u03c0\u221a-\u221c]|(?<![A-Za-z])[Pp]i\b|\\(?:[dt]?frac|overline|bar|ln|log|sin|cos|tan)"
     r"|[\d)]\^(?!-?\d{1,2}(?!\.?\d))(?<!10\^)|10\^(?![-+]?\d{1,3}(?!\.?\d))|\d/[abknxyz(]\b|\de\^"
+    r"|\di\b|(?<!\d)(?<!\d )(?:\xb1|\\pm)\d"
 )
 # What `simplified` leaves of an expression with digits in it, such as 3\sqrt{5}. It is no numeral.
 EXPRESSION = "0\u03c0"
@@ -62,7 +63,7 @@ _REWRITES = (
     # The digits in m^2 and x_1 are no numbers.
     (r"(?<=[A-Za-z])(?<!\de)[_^]\{?-?\d+", ""),
     (r"\bnot -?\d++(?:[,./]\d++)*+", "not"),
-    (r"sqrt (?=\d)", "sqrt"),
+    (r"(sqrt|\xb1|\\pm) (?=\d)", r"\1"),
 )
 _NUMBER = re.compile(
     r"""(?P<sign>(?<![\w)-])-)? (?<![A-Za-z\d]) (?<!\d\.) (?<!\u03c0\ [-+x*/]\ )

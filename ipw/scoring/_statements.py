@@ -10,7 +10,7 @@ from ipw.scoring._markup import BOX, box_end, unmarked, unstyled
 _MOST_STATEMENTS = 1000
 # How many characters around a mark are looked at, so that the work for each stays small.
 _NEAR = 300
-_QUOTES = {"'": "'", '"': '"', "\u2018": "\u2019", "\u201c": "\u201d"}
+_QUOTES = {"'": "'", '"': '"', "\u2018": "\u2019", "\u201c": "\u201d", "\xab": "\xbb", "(": ")", "[": "]"}
 # With a colon anywhere, or as a heading. Empty quotes with more of a sentence behind them only repeat the prompt.
 _FINAL = re.compile(
     r"""final(?:_|[^\S\n])answer[*_ \xa0\u202f]{0,9}[:\uff1a](?!\ ?['"\u2019\u201d](?:\ (?-i:[a-z]{2})|[.,]\s))
@@ -21,7 +21,8 @@ _FINAL = re.compile(
 _REMARK = r"""\ (?:not|never|also|in|from|because|between|consistent|independent|accurate|reasonable|valid|unique
     |(?:un)?clear|easy|simple|obvious|straightforward
     |(?:in)?correct|wrong|right(?=,|\ [a-z])|the\ same|at\ (?:least|most)|(?:less|more|greater|smaller)\ than
-    |an?\ (?:\w{1,20}\ )?(?:integer|number|multiple|fraction|guess|estimate)
+    |an?\ (?:\w{1,20}\ )?(?:integer|number|multiple|fraction|polynomial|function|guess|estimate)|\d{1,3}\ digits
+    |well\ known
     |(?-i:[a-z]{2,20}ed|given|found|shown|known|written)\ (?:by|from|on|in|to|with|using|as|above|below))\b"""
 _ANSWER = r"(?:answer(?:\ to\ (?:the|this|your)\ (?:question|problem))?|(?:correct|best|right)\ (?:option|choice))"
 _MARK = re.compile(
@@ -41,6 +42,20 @@ _MARK = re.compile(
             | (?<!\()(?=\(?[A-J][)*]{{0,3}}\ is\ the\ (?:correct|right|best)\ (?:answer|option|choice))))""",
     re.M | re.X,
 )
+# These two read a sentence up to the end of its mark. The first is an answer that the reply does not share.
+_DISOWNED = re.compile(
+    r"(?:wrong|incorrect|tempting|naive) answer(?: \w++){0,2}\W*+\Z|(?:might|may) (?:think|guess|expect) th", re.I
+)
+# After an answer: that of another case, another form of it, or a heading about it.
+_AFTERWORD = re.compile(
+    r"""\b(?:if|unless|without|otherwise|had|before)\b.*\ would\ be\W*+\Z
+      | \A\W*+(?:as\ a\ (?:decimal|fraction|percent)|in\ \w++\ form|numerically)
+      | \b(?:in|of|for|on|about|behind)\ (?:(?:the|this|that|my|our)\ )?answer\W*+\Z""",
+    re.I | re.X,
+)
+_STEPS = re.compile(r"[*_ \r]{0,9}\n\s{0,9}[*#]{0,4} ?(?:1[.)]|Step 1\W)\*{0,2} +\S")
+_HEDGE = re.compile(r"\b(?:maybe|perhaps|possibly|suppose|wonder|if)\b", re.I)
+_SENTENCE_START = re.compile(r"(?s:.*)(?:\n|[.!?;]\W{0,3} |\bbut |, so )")
 # What may stand between the boxes of a list. Boxes on lines of their own need a comma or a word.
 _FILLER = r"(?:[$*]|\\[()\[\],;! ]|\\q?quad|\b[a-z](?:_\{?\d\}?)? ?=|[^\S\n])"
 _JOINER = r"(?:[,;&]|\b(?:and|or)\b)"
@@ -57,6 +72,9 @@ _SETTLED = re.compile(
 )
 _ANSWERED = re.compile(r"####[ $-]{0,3}\d|\\boxed|answer(?: is|[*_ ]{0,9}:)", re.I)
 _NEXT_QUESTION = re.compile(r"(?:\bQuestion|^[ *]{0,9}(?:Q|Problem))\*{0,2}:", re.M)
+
+# A mark's name, start and end, and what a run of boxes holds.
+_Mark = tuple[str, int, int, list[str] | None]
 
 
 class Statement(NamedTuple):
@@ -85,7 +103,7 @@ def last_statement(reply: str, fits: Callable[[Statement], object], *, truncated
     """The last statement that `fits` the kind of answer wanted. A FINAL ANSWER always does."""
     final = next(iter(deque(_FINAL.finditer(reply), 1)), None)
     text = reply[final.end() :] if final else reply
-    marks = _marks(text)
+    marks = _own_marks(text, after_one=bool(final))
     if not (final or truncated) and fits(line := Statement("line", text.rstrip().rpartition("\n")[2].strip())):
         return line
     end = len(text)
@@ -95,7 +113,8 @@ def last_statement(reply: str, fits: Callable[[Statement], object], *, truncated
         statement, end = Statement(mark, said, between), start
         if between and _repeats(statement, between):
             break
-        if said.strip() and fits(statement):
+        # What a model only weighed before the cut is no answer.
+        if said.strip() and fits(statement) and not (truncated and _HEDGE.search(_lead(text, start))):
             return statement
     return Statement("final", _unquoted(reply, final.start(), text)) if final else None
 
@@ -107,9 +126,8 @@ def _repeats(statement: Statement, since_final: str) -> bool:
     return bool(same) and not _SECOND_THOUGHT.search(since_final)
 
 
-def _marks(text: str) -> deque[tuple[str, int, int, list[str] | None]]:
-    """Each mark's name, start and end, and what a run of boxes holds."""
-    marks: deque[tuple[str, int, int, list[str] | None]] = deque(maxlen=_MOST_STATEMENTS)
+def _marks(text: str) -> deque[_Mark]:
+    marks: deque[_Mark] = deque(maxlen=_MOST_STATEMENTS)
     for found in _MARK.finditer(text):
         _, start, stop, held = marks[-1] if marks else ("", 0, 0, None)
         if found.start() < stop or not found.lastgroup:
@@ -124,6 +142,28 @@ def _marks(text: str) -> deque[tuple[str, int, int, list[str] | None]]:
             held.append(text[found.end() : end].strip())
             marks.append(("box", start, end + 1, held))
     return marks
+
+
+def _lead(text: str, start: int) -> str:
+    """The part of its sentence that stands before a mark."""
+    before = text[max(start - _NEAR // 2, 0) : start]
+    return before[found.end() :] if (found := _SENTENCE_START.match(before)) else before
+
+
+def _own_marks(text: str, *, after_one: bool) -> list[_Mark]:
+    """The marks, without those that speak of an answer and do not give the reply's."""
+    own, fences, place = list[_Mark](), 0, 0
+    for mark in _marks(text):
+        name, start, stop, _ = mark
+        fences, place = fences + text.count("```", place, start), start
+        if name == "phrase":
+            sentence = _lead(text, start) + text[start:stop]
+            if (fences % 2 and sentence.endswith("=")) or _STEPS.match(text, stop) or _DISOWNED.search(sentence):
+                continue
+            if (after_one or own) and _AFTERWORD.search(sentence) and not _SECOND_THOUGHT.match(sentence):
+                continue
+        own.append(mark)
+    return own
 
 
 def _listed(boxes: list[str]) -> str:
@@ -158,14 +198,14 @@ def marked_final(reply: str) -> Statement | None:
     return last_statement(reply, lambda statement: False)
 
 
-def stated_words(reply: str) -> Statement | None:
+def stated_words(reply: str, *, truncated: bool = False) -> Statement | None:
     """The statement that counts where the answer is any text."""
-    return last_statement(reply, _in_words)
+    return last_statement(reply, _in_words, truncated=truncated)
 
 
 def final_answer(reply: str, *, truncated: bool = False) -> str:
     """The answer as text: the one that is stated, else the whole reply if that is whole."""
-    if statement := stated_words(reply):
+    if statement := stated_words(reply, truncated=truncated):
         return unstyled(statement.words) if statement.mark == "box" else statement.words
     return "" if truncated else reply.strip()
 

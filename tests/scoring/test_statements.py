@@ -59,6 +59,24 @@ RIGHT = [
     ("number", "It is \u0661\u066c\u0662\u0663\u0664.", "1234"),
     ("number", "It is 1\u2007234.", "1234"),
     ("number", "The answer is\u201418.", "18"),
+    *[
+        (f"{NUMBERS} {WORDS}", f"{answer}\n\n{afterword}", "18")
+        for answer in ("FINAL ANSWER: 18", "So \\boxed{18}.")
+        for afterword in (
+            "If there were 4 crates, the answer would be 24.",
+            "Confidence in this answer: 95%",
+            "Steps to get the answer:\n1. Take 3 crates.",
+            "A common wrong answer is 20.",
+            "One might think the answer is 20.",
+            "As a fraction of all, the answer is 0.33.",
+            "```python\nanswer = 0\n```",
+        )
+    ],
+    (NUMBERS, "\\boxed{12} was the wrong answer, the answer is 18.", "18"),
+    (NUMBERS, "\\boxed{12}. Wait, if all are sold, the answer would be 18.", "18"),
+    ("choice", "If drag is left out, the answer would be B.", "B"),
+    ("number", "## Worked answer:\n1. She has 16 eggs.\n2. She makes $18.", "18"),
+    *[(WORDS, reply, "Oslo") for reply in ("(FINAL ANSWER: Oslo)", "[FINAL ANSWER: Oslo]")],
     ("number", "\\boxed{90^\\circ}", "90"),
 ]
 WRONG = [
@@ -77,6 +95,8 @@ WRONG = [
         )
     ],
     (NUMBERS, "FINAL ANSWER: \u20115", "5"),
+    (NUMBERS, "FINAL ANSWER: The root is 3i", "3"),
+    ("auto number", "FINAL ANSWER: \xb13", "3"),
     (f"{NUMBERS} {WORDS}", "\\boxed{2} or \\boxed{5}", "5"),
     ("choice", "\\boxed{A}, \\boxed{B}", "B"),
     ("choice", "\\boxed{B}? The answer is B or C.", "B"),
@@ -93,6 +113,8 @@ def test_the_last_statement_of_the_right_kind_counts(cases, correct):
 UNFINISHED = [
     "Three crates might make @, but I should first",
     "It might be @.\nBut first",
+    "Maybe the answer is @. But first",
+    "If so, the answer would be @. But first",
     "The answer is not known yet. Take (@).\n@\n",
     "@",
     "FINAL ANSWER: @",
