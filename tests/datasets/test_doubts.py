@@ -38,6 +38,7 @@ def test_a_quote_that_swallows_rows_is_refused_with_its_line(separator, rows):
         (",", "Sum these:\na,b\n1,2", False),
         ("\t", "def f():\n\treturn 1", False),
         (",", "Well, then\nwho?", True),
+        (",", "Let x,y be 1 and 2.\nWhat is x+y?", True),
         (",", "Take (1,2)\nand?", True),
         (",", "It costs 1,000.\nHow much?", True),
     ],
@@ -48,7 +49,7 @@ def test_a_cell_of_several_lines_reads(separator, question, noted):
 
 
 def test_a_file_that_quotes_properly_is_believed_with_a_note():
-    assert pairs(saved('question,answer\n"x,y\nz",1\n"Who, me?",2\n')) == [("x,y\nz", "1"), ("Who, me?", "2")]
+    assert pairs(saved('question,answer\n"x,1\nz",1\n"Who, me?",2\n')) == [("x,1\nz", "1"), ("Who, me?", "2")]
     assert "line 2" in notes("q.csv")["rows_joined"]
 
 

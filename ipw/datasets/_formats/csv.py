@@ -106,6 +106,6 @@ def _could_be_a_row(line: str, separator: str, widths: range) -> bool:
 
 
 def _separates(text: str, separator: str) -> bool:
-    """Whether `separator` stands in `text` as it does not in prose, in (1,2) or in 1,000."""
-    between_cells = rf"{re.escape(separator)}(?!\s|(?<=\d,)\d{{3}}\b)"
+    """Whether `separator` stands in `text` as it does not in prose, in (1,2), in x,y or in 1,000."""
+    between_cells = rf"{re.escape(separator)}(?!\s|(?<=\d,)\d{{3}}\b|(?<=\b[a-z],)[a-z]\b)"
     return separator in text if separator == "\t" else bool(re.search(between_cells, _BRACKETED.sub("", text)))
