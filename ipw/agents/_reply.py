@@ -131,6 +131,9 @@ class Reader:
         """All that has been fed, put together."""
         written, in_parts = self._content.words(thinking=False), self._content.words(thinking=True)
         inline, text = split_thinking(written)
+        if text and not written.rstrip(" ").endswith(text[-1]) and self.is_truncated(self.usage):
+            # The cut came after the last line had ended, which a scorer must be able to see.
+            text += "\n"
         sent_back = {key: own.as_given() for key, own in self._thinking.items() if key != UNSENT_THINKING}
         if in_parts:
             sent_back["content"] = self._content.as_given()

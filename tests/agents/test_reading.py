@@ -22,6 +22,7 @@ from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import ModelError, QueryTimeoutError
 from ipw.models import Connection
+from ipw.scoring._scorer import find_scorer
 from ipw.telemetry import total_tokens
 from tests.support.server import Raw, ScriptedServer, call, calls, chunk, fail, observations, say
 
@@ -109,6 +110,17 @@ def test_a_cut_reply_is_truncated_whatever_the_server_calls_it(ask, way):
         ("stop", 499, "answered"),
     ]:
         assert ask(way, [say("Three", finish=finish, usage=(10, count))]).stop_reason == reason
+
+
+def test_a_line_that_ended_before_the_cut_still_counts(ask, way):
+    for end, correct in [("\n\n\n", True), ("</s></s>", True), ("\n<think>Is it", True), ("", False), (" ", False)]:
+        reply = ask(way, [say(f"FINAL ANSWER: 18{end}", finish="length")]).reply
+        assert find_scorer("auto").verdict("?", reply, "18", truncated=True).correct is correct, end
+
+
+def test_a_reply_that_the_server_gave_up_is_an_error(ask, way):
+    with pytest.raises(ModelError, match="abort"):
+        ask(way, [say("It might be 18", finish="abort")])
 
 
 def test_thinking_and_end_tokens_are_not_in_the_answer(ask, way):

@@ -23,6 +23,7 @@ class Visit:
         # Why the last call could not reach the server, if it could not.
         self.unreachable: str | None = None
         self._truncated = self._any_reply = False
+        self._text, self._failure = "", ""
         self._prompts = Prompts()
         # A tool call's id -> the place of its step, until a later request brings its result.
         self._awaited: dict[str, int] = {}
@@ -40,6 +41,8 @@ class Visit:
         """Add a step for the reply, or one for each tool that it calls."""
         self._any_reply = True
         said, self._truncated = exchange.reader.said(), exchange.reader.is_truncated(span.results)
+        broken = None if exchange.finished else self.unreachable
+        self._text, self._failure = said.text, exchange.reader.failure or broken or ""
         if self._prompts.was_cut(*exchange.prompt(), span.results):
             self.episode.flags.add("prompt_truncated")
         if has_unparsed_call(said, has_tools=bool(exchange.sent.get("tools"))):
@@ -60,6 +63,10 @@ class Visit:
         if not self.calls_made:
             self.episode.flags.add("no_model_call")
         reply = split_thinking(reply)[1]
+        if self._failure and reply in self._text:
+            # It has handed on a reply that the server did not finish.
+            raise ModelError(self._failure, unreachable=bool(self.unreachable))
+        reply += "\n" * self._text.endswith(f"{reply}\n")
         self.episode.add_step(Step("", answer=reply))
         return AgentRunResult(reply, reply=reply, stop_reason="truncated" if self._truncated else "answered")
 
