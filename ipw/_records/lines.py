@@ -67,7 +67,13 @@ class Bill(TypedDict, total=False):
     provider_joules_high: float
 
 
-class EndLine(Place, Tokens, Bill):
+class Interrupted(TypedDict, total=False):
+    """Only in an attempt that does not count, since something other than the model spoilt it."""
+
+    interrupted: Interruption
+
+
+class EndLine(Place, Tokens, Bill, Interrupted):
     """An attempt has ended, well or badly."""
 
     type: Literal["end"]
@@ -84,8 +90,6 @@ class EndLine(Place, Tokens, Bill):
     flags: list[str]
     events: list[EventRecord]
     trace: NotRequired[list[TraceStep] | None]
-    # Only in an attempt that does not count, since something other than the model spoilt it.
-    interrupted: NotRequired[Interruption]
 
 
 class StopLine(TypedDict):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ipw._records.blame import Blame, blame_of
-from ipw._records.lines import EndLine, Place, StartLine, TraceStep
+from ipw._records.lines import EndLine, Interrupted, Interruption, Place, StartLine, TraceStep
 from ipw._settings import RunConfig
 from ipw.agents import AgentRunResult, Episode, Solver, Step
 from ipw.datasets import Question
@@ -55,13 +55,15 @@ class Attempt:
             self.error = error
         self.end_unix = now()
 
-    def end_line(self, prices: Prices) -> EndLine:
+    def end_line(self, prices: Prices, interrupted: Interruption | None) -> EndLine:
         """What the journal says once the work has ended, well or badly."""
         question, episode, error = self.question, self.episode, self.error
         events = episode.recorder.get_events()
-        return {  # type: ignore[typeddict-item]
+        apart: Interrupted = {"interrupted": interrupted} if interrupted else {}
+        return {
             "type": "end",
             **self._place,
+            **apart,
             "start_unix": episode.start_unix,
             "end_unix": self.end_unix,
             "question": question.text,

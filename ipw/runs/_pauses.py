@@ -16,9 +16,10 @@ class Pauses:
     def __init__(self) -> None:
         self.seconds = 0.0
         self._stretches: list[tuple[float, float]] = []
-        self._last, self._lock, self._over = _clocks(), threading.Lock(), threading.Event()
+        self._lock, self._over = threading.Lock(), threading.Event()
 
     def __enter__(self) -> Self:
+        self._last = _clocks()
         threading.Thread(target=self._watch, name="ipw-pauses", daemon=True).start()
         return self
 

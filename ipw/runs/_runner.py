@@ -205,12 +205,12 @@ class Runner:
                 self._again.append((attempt.key, attempt.question))
 
     def _write(self, attempt: Attempt, interrupted: Interruption | None = None) -> None:
-        line, scorer = attempt.end_line(self._setup.prices), self._setup.scorer
+        line, scorer = attempt.end_line(self._setup.prices, interrupted), self._setup.scorer
         verdict = None if scorer.needs_judge or interrupted else verdict_line(scorer, line)
         # The verdict goes first, so that no crash leaves a finished query without one.
         if verdict:
             self._scores.add(verdict, line)
-        self._journal.add({**line, "interrupted": interrupted} if interrupted else line)
+        self._journal.add(line)
         if not interrupted:
             self._past.done.add(attempt.key)
             self._verdicts[verdict["correct"] if verdict else None] += 1

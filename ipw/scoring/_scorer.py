@@ -3,6 +3,7 @@
 import functools
 import inspect
 import numbers
+import re
 from collections.abc import Awaitable, Callable, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,9 @@ from ipw.errors import UsageError
 from ipw.scoring import _BUILT_IN, _math
 from ipw.scoring._case import Case, Verdict
 from ipw.scoring._statements import before_the_cut, final_answer, marked_final
+
+# No further token would change it, and a cap of one token is a usual way to ask for it.
+_ENDS_ON_A_CHOICE = re.compile(r"(?:\A\s{0,3}|FINAL ANSWER: )[A-H]\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class Scorer:
 
     def verdict(self, question: str, reply: str | None, expected: str | None, *, truncated: bool = False) -> Verdict:
         """`reply` is None for a query that failed, which makes it wrong. It is `truncated` if the cap cut it off."""
+        truncated = truncated and not _ENDS_ON_A_CHOICE.search((reply or "")[-30:])
         reply = reply and (before_the_cut(reply) if truncated else reply)
         if expected is None:
             return Verdict(final_answer(reply or "", truncated=truncated) or None, None)

@@ -12,6 +12,7 @@ import pytest
 
 import ipw
 from ipw.errors import IpwError, UsageError
+from ipw.report._methods import methods_of
 from ipw.runs import _drain
 from tests.models.test_refusals import through_the_proxy
 from tests.support.meter import Meter
@@ -189,7 +190,7 @@ def test_a_query_that_was_suspended_is_asked_again(night, settings, tmp_path, li
 def test_a_sleep_is_seen_though_only_the_wall_clock_went_on(night, settings, monkeypatch):
     wall, server = time.time, night()
     server.on[1] = lambda: monkeypatch.setattr(time, "time", lambda: wall() + 600)
-    assert "run_suspended" in codes(ipw.run(**settings(server, 3))) and server.asked == [0, 1, 1, 2]
+    assert "run_suspended" in codes(ipw.run(**settings(server, 3, idle_seconds=1))) and server.asked == [0, 1, 1, 2]
 
 
 def test_an_agent_that_holds_the_gil_was_not_suspended(run):
@@ -221,7 +222,7 @@ def test_replaced_attempts_are_told_everywhere_with_the_first_figures(night, set
         assert summary["replaced"][name] == pytest.approx(first.summary[name])
     main("export", first.path, "--format", "share", "--output", "shared")
     texts = [shown, (first.path / "report.html").read_text(), main("report", "shared").stdout]
-    texts += [main("compare", first.path, "shared").stdout, main("export", first.path, "--format", "methods").stdout]
+    texts += [main("compare", first.path, "shared").stdout, methods_of(ipw.load(first.path))]
     for text in (" ".join(text.split()) for text in texts):
         assert "1 failed attempt was replaced" in text and "On first attempts, accuracy was 67%" in text
 

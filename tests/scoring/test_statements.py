@@ -188,3 +188,8 @@ def test_statements_that_run_on_are_scored(unit):
     for scorer, truth in [("number", "77"), ("choice", "J"), ("gaia", "x")]:
         assert not verdict(scorer, reply, truth, truncated=scorer == "gaia").correct
     assert find_scorer("judge", lambda prompt: reply).verdict("", "a", "b").error
+
+
+@pytest.mark.parametrize("reply", ["B", " B", "It floats.\nFINAL ANSWER: B"])
+def test_a_choice_is_whole_at_the_cap(reply):
+    assert find_scorer("choice").verdict("Which?", reply, "B", truncated=True).correct
