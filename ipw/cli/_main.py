@@ -1,5 +1,6 @@
 """The list of commands, and the one place where errors become messages and exit statuses."""
 
+import io
 import logging
 import pkgutil
 import signal
@@ -37,6 +38,10 @@ def _start(
 
 def dispatch() -> None:
     """Run the command in `sys.argv`. An error becomes a message and an exit status."""
+    # A stream may be unable to encode a category or a path, as cp1252 is on Windows.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     # A batch scheduler's SIGTERM acts like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log = logging.getLogger("ipw")

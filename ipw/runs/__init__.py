@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ipw.runs._run import Outcome, run, start
     from ipw.runs._scoring import score_again
     from ipw.runs._study.plan import read_plan
-    from ipw.runs._study.whole import Study, carry_out, preview, study
+    from ipw.runs._study.whole import Study, carry_out, combine, preview, study
     from ipw.runs._verify.result import as_text
     from ipw.runs._verify.whole import verify
 else:

@@ -68,6 +68,18 @@ class RunFolder:
         finally:
             shutil.rmtree(unnamed, ignore_errors=True)
 
+    def amend(self, record: RunRecord) -> None:
+        """Replace run.json, when the run is to have more passes or another scorer."""
+
+        def write(path: Path) -> None:
+            with path.open("w") as file:
+                json.dump(record, file, indent=2)
+                file.flush()
+                os.fsync(file.fileno())
+
+        replace_file(self.path / "run.json", write)
+        self.record = record
+
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Be the one process that appends to this folder."""
         return locked(self.path)

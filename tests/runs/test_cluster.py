@@ -10,7 +10,8 @@ from tests.support.processes import Background, wait_until
 from tests.support.server import use_calculator
 
 
-def test_a_study_finishes_although_a_worker_is_lost(server, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_study_is_interleaved_survives_a_lost_worker_and_grows(server, tmp_path, monkeypatch):
     pytest.importorskip("ray")
     lost = threading.Event()
     server.script = lambda request: lost.wait(120) and use_calculator(request)
@@ -26,13 +27,20 @@ def test_a_study_finishes_although_a_worker_is_lost(server, tmp_path, monkeypatc
             cluster.kill_busy_worker()
             lost.set()
             ended = study.finish()
+        assert ended.returncode == 0, ended.stderr
+        assert len(server.warm_ups) == 5
+        (tmp_path / "s.yaml").write_text(yaml.safe_dump(content | {"repeats": 3, "grid": {"model": ["a", "b"]}}))
+        with Background("study", "s.yaml", "--ray", cluster.address) as study:
+            ended = study.finish()
 
     assert ended.returncode == 0, ended.stderr
     queries = pd.read_csv(tmp_path / "results/s/queries.csv")
-    assert queries.groupby("cell").correct.sum().to_dict() == {"model=a": 6, "model=b": 6} and len(queries) == 12
-    assert len(server.warm_ups) == 3 and len(list(tmp_path.glob("results/s/cells/*"))) == 2
-    times = queries.assign(end=queries.start_unix + queries.seconds).groupby("cell")
-    assert times.start_unix.min().max() > times.end.max().min()
+    assert queries.groupby("cell").correct.sum().to_dict() == {"model=a": 9, "model=b": 9} and len(queries) == 18
+    assert len(server.warm_ups) == 7 and len(list(tmp_path.glob("results/s/cells/*"))) == 2
+    passes = queries.assign(end=queries.start_unix + queries.seconds).groupby(["repeat", "cell"])
+    times = passes.agg(start=("start_unix", "min"), end=("end", "max")).sort_values("start")
+    assert [repeat for repeat, _ in times.index] == [0, 0, 1, 1, 2, 2]
+    assert (times.start.to_numpy()[1:] > times.end.to_numpy()[:-1]).all()
 
 
 def test_an_address_where_no_cluster_answers_is_reported(main, server, tmp_path):

@@ -14,16 +14,6 @@ from tests.support.processes import Background, wait_until
 from tests.support.server import fail, say, use_calculator
 
 
-@pytest.fixture
-def plan(server, tmp_path):
-    def write(**content):
-        shared = {"model": "m", "base_url": server.url, "max_queries": 2, "idle_seconds": 0, "sensors": "estimate"}
-        (tmp_path / "s.yaml").write_text(yaml.safe_dump(shared | content, sort_keys=False))
-        return "s.yaml"
-
-    return write
-
-
 def test_passes_are_interleaved_and_a_second_run_does_only_what_is_left(plan, server, main, tmp_path):
     file = plan(repeats=2, seed=1, grid={"model": ["a", "b", "c"]})
     ended = main("study", file)

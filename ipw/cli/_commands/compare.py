@@ -31,7 +31,8 @@ def command(
     labels: Labels = None,
     drift_floor: DriftFloor = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The page. Default: comparison.html beside the first run.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The page. Default: comparison.html beside the first run, or in the study."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -42,25 +43,20 @@ def command(
       ipw compare results/*
       ipw compare results/A results/B --label small --label large --basis gpu
     """
-    if len(folders := folders_among(runs)) < 2:
+    from ipw.cli._folders import default_page, runs_among
+
+    folders, names = runs_among(runs)
+    if len(folders) < 2:
         raise UsageError("A comparison needs the folders of two runs or more. For one run, use ipw report.")
 
     from ipw.analysis import compare
     from ipw.report import print_comparison, write_comparison
 
-    comparison = compare(folders, labels=labels or None, by=by, basis=basis, drift_floor=drift_floor)
-    page = output or comparison.runs[0].path.resolve().parent / "comparison.html"
+    comparison = compare(folders, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor)
+    page = output or default_page(runs)
     write_comparison(comparison, page)
     if as_json:
         print(json.dumps(comparison.to_dict() | {"page": str(page)}, indent=2))
     else:
         print_comparison(comparison)
         print(inert(f"Page: {page}"))
-
-
-def folders_among(paths: list[Path]) -> list[Path]:
-    """A study stands for its cells. A shell's wildcard also matches the files that lie beside the runs."""
-    from ipw.store import cell_path
-
-    found = (sorted(path.glob(str(cell_path(Path(), "[!.]*")))) or [path] for path in paths if not path.is_file())
-    return [folder for folders in found for folder in folders]

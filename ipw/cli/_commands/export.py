@@ -6,14 +6,16 @@ from typing import Annotated
 import typer
 
 from ipw._text import inert
-from ipw.cli._commands.compare import Basis, By, DriftFloor, Labels, folders_among
+from ipw.cli._commands.compare import Basis, By, DriftFloor, Labels
 from ipw.errors import UsageError
 
 CarbonIntensity = Annotated[float | None, typer.Option(metavar="G", help="Grams of CO2e for each kWh; adds CO2e.")]
 
 
 def command(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="A run's folder, or several to compare.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="A run's folder, several to compare, or a study's.")
+    ],
     formats: Annotated[
         list[str] | None,
         typer.Option(
@@ -41,13 +43,17 @@ def command(
       ipw export results/A results/B --format latex --output table.tex
     """
     from ipw.analysis import compare, load, with_carbon
+    from ipw.cli._folders import runs_among
     from ipw.report import export
 
-    loaded = [with_carbon(load(run), carbon_intensity) for run in folders_among(runs) or runs]
+    folders, names = runs_among(runs)
+    loaded = [with_carbon(load(run), carbon_intensity) for run in folders or runs]
     if len(loaded) == 1 and (by != "joules" or basis or labels or drift_floor is not None):
         raise UsageError("--by, --basis, --label and --drift-floor are for a comparison. Name two runs or more.")
     source = (
-        compare(loaded, labels=labels or None, by=by, basis=basis, drift_floor=drift_floor) if loaded[1:] else loaded[0]
+        compare(loaded, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor)
+        if loaded[1:]
+        else loaded[0]
     )
     for path in export(source, formats or (), output and output.expanduser(), repeat):
         print(inert(path))

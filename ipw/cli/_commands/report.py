@@ -3,19 +3,22 @@
 import contextlib
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ipw._text import inert
 from ipw.cli._commands.export import CarbonIntensity
 from ipw.cli._options import Json
+from ipw.errors import UsageError
 
 if TYPE_CHECKING:
-    from ipw.analysis import Results
+    from ipw.analysis import Comparison, Results
 
 
 def command(
-    run: Annotated[str, typer.Argument(help="A run's folder.")],
+    run: Annotated[str, typer.Argument(help="A run's folder, or a study's.")],
     query: Annotated[str | None, typer.Option(metavar="ID", help="Show this query's steps instead.")] = None,
     carbon_intensity: CarbonIntensity = None,
     scorer: Annotated[
@@ -25,23 +28,39 @@ def command(
     judge_base_url: Annotated[str | None, typer.Option(metavar="URL", help="The judge's server.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Rebuild a run's tables, summary and page from what it recorded."""
+    """Rebuild a run's or a study's tables, summary and page from what it recorded."""
     from ipw.analysis import load
+    from ipw.cli._folders import cells_of
     from ipw.report import rebuild
-    from ipw.store import RunFolder
+    from ipw.store import RunFolder, is_study, locked
 
-    folder = RunFolder(run)
-    if scorer or judge_model:
-        from ipw.runs import score_again
+    path, scores = Path(run).expanduser(), bool(scorer or judge_model)
+    # Looking at a query writes nothing, unless new verdicts have made the tables stale.
+    writes = query is None or scores
 
-        # What a scorer prints stays out of the results.
-        with contextlib.redirect_stdout(sys.stderr):
-            score_again(folder, scorer, judge_model, judge_base_url)
-    if query is None:
-        show(rebuild(folder, carbon_intensity), as_json, breakdowns=True)
-    else:
-        # Looking at a query writes nothing, unless new verdicts have made the tables stale.
-        _show_query(rebuild(folder) if scorer or judge_model else load(run), query, as_json)
+    def results_of(folder: RunFolder) -> "Results":
+        if scores:
+            from ipw.runs import score_again
+
+            # What a scorer prints stays out of the results.
+            with contextlib.redirect_stdout(sys.stderr):
+                score_again(folder, scorer, judge_model, judge_base_url)
+        return rebuild(folder, carbon_intensity) if writes else load(folder.path)
+
+    if not is_study(path):
+        results = results_of(RunFolder(run))
+        show(results, as_json, breakdowns=True) if query is None else _show_query(results, query, as_json)
+        return
+
+    from ipw.runs import combine
+
+    with locked(path) if writes else contextlib.nullcontext():
+        cells = {label: results_of(RunFolder(folder)) for label, folder in cells_of(path).items()}
+        comparison = combine(path, {}).comparison if writes else None
+    if query is not None:
+        _show_cells_query(cells, query, as_json)
+    elif comparison:
+        _show_study(comparison, path, as_json)
 
 
 def show(results: "Results", as_json: bool, *, breakdowns: bool = False) -> None:
@@ -64,3 +83,28 @@ def _show_query(results: "Results", query_id: str, as_json: bool) -> None:
     else:
         for story in stories:
             print_query(story)
+
+
+def _show_study(comparison: "Comparison", path: Path, as_json: bool) -> None:
+    from ipw.report import print_comparison
+    from ipw.store import page_path
+
+    if as_json:
+        print(json.dumps(comparison.to_dict() | {"page": str(page_path(path)), "path": str(path)}, indent=2))
+    else:
+        print_comparison(comparison)
+        print(inert(f"Results: {path}"))
+
+
+def _show_cells_query(cells: dict[str, "Results"], query_id: str, as_json: bool) -> None:
+    from ipw.analysis import stories_of
+
+    asked = {label: results for label, results in cells.items() if (results.queries.query_id == query_id).any()}
+    if not asked:
+        raise UsageError(f"No cell has a query {query_id!r}. The study's queries.csv has the ids.")
+    if as_json:
+        print(json.dumps({label: stories_of(results, query_id) for label, results in asked.items()}, indent=2))
+    else:
+        for label, results in asked.items():
+            print(inert(f"Cell {label}"))
+            _show_query(results, query_id, False)

@@ -30,8 +30,15 @@ def command(
 
     plan = read_plan(file, output_dir)
     if dry_run:
-        for cell, queries, done in preview(plan, ray):
-            print(inert(f"{cell.label}: {queries} queries{', done' * done}"))
+        for placed, steps in preview(plan, ray, retry_errors):
+            repeats, asking = placed.cell.config.repeats, sum(step.asks for step in steps)
+            if placed.afresh:
+                state = f", afresh: {placed.afresh}"
+            elif not asking:
+                state = ", only to be scored" if steps else ", done"
+            else:
+                state = f", {asking} of {repeats} passes left" * (asking < repeats)
+            print(inert(f"{placed.cell.label}: {placed.found.questions * repeats} queries{state}"))
         return
     try:
         with progress() as display:

@@ -2,16 +2,16 @@
 
 import contextlib
 import hashlib
+import inspect
 import itertools
-import json
 import math
 import os
 import random
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ipw._parts import built_in, resolve
 from ipw._settings import RunConfig
 from ipw._settings.field import checked
 from ipw._settings.file import place_of, read_yaml, setting_from, settings_in
@@ -41,13 +41,16 @@ class Cell:
         """Its run's settings."""
         return checked(RunConfig, self.settings)
 
-    @property
-    def folder_name(self) -> str:
-        """It depends on every setting that is measured, so a cell that is edited starts afresh."""
-        measured = {k: v for k, v in self.settings.items() if k not in ("output_dir", "verbose", "max_cost")}
-        identity = json.dumps(stored([measured, self.server and self.server.command]), sort_keys=True)
-        words = re.sub(r"[^\w.]+", "-", "-".join(self.axes.values()))[:60].strip("-.")
-        return f"{words}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """What a cell's settings name, as it is now. `documents` has the fingerprint of each tool that reads some."""
+
+    questions: int
+    fingerprint: str
+    documents: dict[str, object]
+    scorer: str
+    scorer_source: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,15 +122,28 @@ def _label(value: Any) -> str:
     return str(value.get("class") if isinstance(value, dict) else value).removeprefix("xref:")
 
 
-def check_cells(cells: list[Cell]) -> list[int]:
-    """Open each cell's questions, tools and scorer, and give its number of queries. Nothing is run."""
-    counts = []
+def check_cells(cells: list[Cell]) -> list[Found]:
+    """Open each cell's questions, tools and scorer. Nothing is run."""
+    found = []
     for cell in cells:
         try:
             with contextlib.ExitStack() as stack:
-                counts.append(check(cell.config, stack)[1].count * cell.config.repeats)
+                _, questions, scorer, tools = check(cell.config, stack)
+                documents = {tool.name: own for tool in tools if (own := tool.settings.get("fingerprint"))}
+                source = _source_hash(cell.config.scorer or questions.dataset.scorer)
+                found.append(Found(questions.count, questions.facts["fingerprint"], documents, scorer.name, source))
             if cell.server:
                 cell.server.check()
         except IpwError as error:
             raise UsageError(f"Cell {cell.label}: {error}") from None
-    return counts
+    return found
+
+
+def _source_hash(scorer: Any) -> str | None:
+    """Of the file that holds a user's scorer, where there is one."""
+    if scorer not in [*built_in("scorer")]:
+        with contextlib.suppress(OSError, TypeError):
+            function = inspect.unwrap(resolve("scorer", scorer) if isinstance(scorer, str) else scorer)
+            file = inspect.getfile(function if inspect.isroutine(function) else type(function))
+            return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
+    return None

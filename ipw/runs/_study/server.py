@@ -4,6 +4,7 @@ import contextlib
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -69,6 +70,15 @@ class Server:
             return None
 
 
+def _split(command: str) -> list[str]:
+    """On Windows a backslash and an apostrophe are part of a path."""
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape, words.quotes = "", '"'
+    return list(words)
+
+
 def read_server(given: Any, place: str) -> Server | None:
     """The `server` of a study file."""
     if given is None:
@@ -77,7 +87,7 @@ def read_server(given: Any, place: str) -> Server | None:
         raise UsageError(f"{place_of(given, key)}A server has no setting {key!r}. {suggestion(str(key), _KEYS)}")
     with contextlib.suppress(KeyError, TypeError, ValueError, httpx.InvalidURL):
         command = given["command"]
-        words = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
+        words = _split(command) if isinstance(command, str) else [str(word) for word in command]
         if words and httpx.URL(given["wait_for"]).scheme in ("http", "https"):
             return Server(words, given["wait_for"], float(given.get("timeout", 600)))
     raise UsageError(f"{place}A server needs a command, and an http address as wait_for. timeout is in seconds.")

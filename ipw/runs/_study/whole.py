@@ -1,20 +1,26 @@
 """A whole study: check every cell, do what is left, and write the table and the page."""
 
 import contextlib
+import logging
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from ipw._records.study import ListedCell
 from ipw.analysis import Comparison, Results, compare, load
 from ipw.errors import IpwError
 from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
 from ipw.runs._study import cluster
-from ipw.runs._study.local import is_done, run_here
-from ipw.runs._study.plan import Cell, Plan, check_cells, read_plan
-from ipw.store import cell_path, check_writable, locked, page_path, write_table
+from ipw.runs._study.identity import Placed, claim, place
+from ipw.runs._study.local import run_here
+from ipw.runs._study.plan import Plan, check_cells, read_plan
+from ipw.runs._study.step import Step, in_order, steps_left
+from ipw.store import cell_path, check_writable, current_cells, list_cells, locked, page_path, write_table
+
+_log = logging.getLogger("ipw")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,42 +44,54 @@ def study(
     return carry_out(read_plan(file, os.fspath(output_dir or "")), ray, retry_errors)
 
 
-def preview(plan: Plan, ray: str | None) -> list[tuple[Cell, int, bool]]:
-    """Check the cells, and give each with its number of queries and whether it is done."""
+def preview(plan: Plan, ray: str | None, retry_errors: bool) -> list[tuple[Placed, list[Step]]]:
+    """Check the cells, and give each with the steps that are left of it."""
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        counts = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
-    done = [is_done(cell_path(plan.path, cell.folder_name), cell.config.repeats, False) for cell in plan.cells]
-    return list(zip(plan.cells, counts, done, strict=True))
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+    return [(placed, steps_left(placed, retry_errors)) for placed in place(plan, found).values()]
 
 
 def carry_out(plan: Plan, ray: str | None, retry_errors: bool, on_progress: OnProgress = None) -> Study:
     """Nothing is made until every cell has been checked."""
     check_writable(str(plan.path))
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
         plan.path.mkdir(parents=True, exist_ok=True)
         with locked(plan.path):
-            failures = cluster.run_on_cluster(plan, retry_errors) if ray else run_here(plan, retry_errors, on_progress)
-            return _combined(plan, failures)
+            cells = place(plan, found)
+            list_cells(plan.path, [_listed(placed) for placed in cells.values()])
+            for label, placed in cells.items():
+                claim(placed)
+                if placed.afresh:
+                    _log.warning("%s starts afresh: %s. The earlier run is kept, but left out.", label, placed.afresh)
+            steps = in_order(plan, [step for own in cells.values() for step in steps_left(own, retry_errors)])
+            failures = cluster.run_on_cluster(plan, steps) if ray else run_here(steps, on_progress)
+            return combine(plan.path, failures)
 
 
-def _combined(plan: Plan, failures: dict[str, str]) -> Study:
+def _listed(placed: Placed) -> ListedCell:
+    return {"label": placed.cell.label, "axes": placed.cell.axes, "folder": placed.path.name}
+
+
+def combine(path: Path, failures: dict[str, str]) -> Study:
+    """Write the table and the page of the study's current cells. Those that have no results join `failures`."""
     runs: dict[str, Results] = {}
     frames = []
-    for cell in plan.cells:
+    for cell in current_cells(path):
+        label = cell["label"]
         try:
-            run = runs[cell.label] = load(cell_path(plan.path, cell.folder_name))
+            run = runs[label] = load(cell_path(path, cell["folder"]))
         except IpwError as error:
-            failures.setdefault(cell.label, str(error))
+            failures.setdefault(label, str(error))
             continue
         if not run.summary["statuses"]["ok"]:
-            failures.setdefault(cell.label, "No query succeeded. Try --retry-errors.")
-        own = {"cell": cell.label, "host": run.record["hardware"]["host"], "cpu": run.record["hardware"]["cpu"]}
-        own |= {f"grid_{axis}": value for axis, value in cell.axes.items()}
+            failures.setdefault(label, "No query succeeded. Try --retry-errors.")
+        own = {"cell": label, "host": run.record["hardware"]["host"], "cpu": run.record["hardware"]["cpu"]}
+        own |= {f"grid_{axis}": value for axis, value in cell["axes"].items()}
         frames.append(run.queries.assign(**own)[[*own, *run.queries]])
     if not runs:
-        return Study(plan.path, pd.DataFrame(), None, failures)
+        return Study(path, pd.DataFrame(), None, failures)
     queries, comparison = pd.concat(frames, ignore_index=True), compare([*runs.values()], labels=[*runs])
-    write_table(plan.path, "queries", queries)
-    write_comparison(comparison, page_path(plan.path))
-    return Study(plan.path, queries, comparison, failures)
+    write_table(path, "queries", queries)
+    write_comparison(comparison, page_path(path))
+    return Study(path, queries, comparison, failures)

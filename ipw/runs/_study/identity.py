@@ -1,0 +1,130 @@
+"""Which run folder is a cell's: one that measured the same thing, on the questions as they are now."""
+
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ipw._settings import RunConfig
+from ipw.errors import IpwError
+from ipw.runs._provenance import settings_of, stored
+from ipw.runs._study.plan import Cell, Found, Plan
+from ipw.store import RunFolder, cell_path, cell_record, current_cells, runs_in, write_cell_record
+
+_WITHOUT_EFFECT = ("output_dir", "verbose", "max_cost")
+# A run can follow a change in these, so they are no part of a cell's identity. `_misfit` says how far it can.
+AMENDABLE = ("repeats", "scorer", "judge_model", "judge_base_url")
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A cell and its folder, which may not exist yet. `afresh` says why an earlier run of it does not count."""
+
+    cell: Cell
+    found: Found
+    path: Path
+    afresh: str | None = None
+
+
+def identity_of(cell: Cell) -> str:
+    """A hash of what the cell measures. To spell a default out changes nothing."""
+    config = cell.config
+    names = [field.name for field in dataclasses.fields(RunConfig) if getattr(config, field.name) != field.default]
+    return _hash(cell, {name: getattr(config, name) for name in names if name not in AMENDABLE})
+
+
+def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
+    """Each cell by its label. No two get one folder, and nothing is written."""
+    runs, before = {run.path.name: run for run in runs_in(plan.path)}, {}
+    with contextlib.suppress(IpwError):
+        before = {listed["label"]: listed["folder"] for listed in current_cells(plan.path)}
+    identities = {name: (cell_record(run.path) or {"identity": name[-8:]})["identity"] for name, run in runs.items()}
+    claims, reasons = [], {}
+    for cell, own in zip(plan.cells, found, strict=True):
+        identity, last = identity_of(cell), before.get(cell.label)
+        for name, run in runs.items():
+            is_named = name == last or re.fullmatch(rf"{re.escape(_words(cell))}(~\d+)?", name[:-9])
+            if identities[name] == identity or (is_named and identities[name] in _older_identities(cell, run)):
+                if misfit := _misfit(cell, own, run):
+                    reasons[cell.label] = misfit
+                else:
+                    claims.append((name != last, not is_named, -run.record["config"]["repeats"], name, cell.label))
+        if last in runs and identities[last] != identity:
+            reasons.setdefault(cell.label, f"its {_changed_settings(cell, runs[last])} changed")
+    # A cell keeps its folder. One that was renamed gets a folder that no other wants.
+    names: dict[str, str] = {}
+    for *_, name, label in sorted(claims):
+        if label not in names and name not in names.values():
+            names[label] = name
+            reasons.pop(label, None)
+    for cell in plan.cells:
+        if cell.label not in names:
+            free = (name for name in _folder_names(cell) if name not in runs and name not in names.values())
+            names[cell.label] = next(free)
+    return {
+        cell.label: Placed(cell, own, cell_path(plan.path, names[cell.label]), reasons.get(cell.label))
+        for cell, own in zip(plan.cells, found, strict=True)
+    }
+
+
+def claim(placed: Placed) -> None:
+    """Mark a folder that has no cell.json. Once its record is amended, an older one could not be told by its name."""
+    if placed.path.is_dir() and not cell_record(placed.path):
+        write_cell_record(placed.path, {"identity": identity_of(placed.cell), "scorer_source": None})
+
+
+def _misfit(cell: Cell, found: Found, run: RunFolder) -> str | None:
+    """Why a run with the cell's settings cannot become the cell's."""
+    if run.record["dataset"]["fingerprint"] != found.fingerprint:
+        return f"the questions of {cell.config.dataset}, their answers or their attachments have changed"
+    for tool in run.record["agent_facts"].get("tools", []):
+        then = tool["settings"].get("fingerprint")
+        if then and then != found.documents.get(tool["name"], then):
+            return f"the documents of {tool['name']} have changed"
+    # A damaged journal is reported when the cell runs.
+    with contextlib.suppress(IpwError):
+        repeats = cell.config.repeats
+        if run.record["config"]["repeats"] > repeats and any(
+            line["type"] == "end" and line["repeat"] >= repeats for line in run.journal
+        ):
+            return f"its run has more passes than the {repeats} that it now asks for"
+    return None
+
+
+def _changed_settings(cell: Cell, run: RunFolder) -> str:
+    now, then = stored(settings_of(cell.config)), run.record["config"]
+    # A run records the temperature and the cap that it came to use, also where none was set.
+    unset = [name for name in ("temperature", "max_tokens") if now[name] is None]
+    names = [
+        name for name in now.keys() - {*_WITHOUT_EFFECT, *AMENDABLE, *unset} if now[name] != then.get(name, now[name])
+    ]
+    return " and ".join(sorted(names)) or "settings"
+
+
+def _older_identities(cell: Cell, run: RunFolder) -> Iterator[str]:
+    """An older study hashed the settings that its file spelled out, the amendable ones among them."""
+    fixed = {name: value for name, value in cell.settings.items() if name not in AMENDABLE}
+    for count in range(len(AMENDABLE) + 1):
+        for names in itertools.combinations(AMENDABLE, count):
+            yield _hash(cell, fixed | {name: run.record["config"].get(name) for name in names})
+
+
+def _hash(cell: Cell, settings: dict[str, Any]) -> str:
+    measured = {name: value for name, value in settings.items() if name not in _WITHOUT_EFFECT}
+    text = json.dumps(stored([measured, cell.server and cell.server.command]), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _words(cell: Cell) -> str:
+    return re.sub(r"[^\w.]+", "-", "-".join(cell.axes.values()))[:60].strip("-.")
+
+
+def _folder_names(cell: Cell) -> Iterator[str]:
+    for number in itertools.count(1):
+        yield f"{_words(cell)}{f'~{number}' * (number > 1)}-{identity_of(cell)}"
