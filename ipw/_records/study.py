@@ -12,7 +12,8 @@ class ListedCell(TypedDict):
 
 
 class CellRecord(TypedDict):
-    """cell.json: hashes of what the cell measures, and of the file of the user's scorer that judged it."""
+    """cell.json: hashes of the cell's settings, of its code and weights by file name, and of its scorer's file."""
 
     identity: str
+    files: dict[str, str]
     scorer_source: str | None

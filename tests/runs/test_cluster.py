@@ -1,4 +1,5 @@
 import contextlib
+import json
 import threading
 
 import pandas as pd
@@ -29,6 +30,16 @@ def test_a_study_is_interleaved_survives_a_lost_worker_and_grows(server, tmp_pat
             ended = study.finish()
         assert ended.returncode == 0, ended.stderr
         assert len(server.warm_ups) == 5
+        queries = pd.read_csv(tmp_path / "results/s/queries.csv")
+        passes = queries.assign(end=queries.start_unix + queries.seconds).groupby(["repeat", "cell"])
+        times = passes.agg(start=("start_unix", "min"), end=("end", "max")).sort_values("start")
+        assert [repeat for repeat, _ in times.index] == [0, 0, 1, 1]
+        assert (times.start.to_numpy()[1:] > times.end.to_numpy()[:-1]).all()
+
+        # One cell gets a third pass. The other was measured on a machine that has gone, so it needs all three.
+        (record,) = tmp_path.glob("results/s/cells/b-*/run.json")
+        held = json.loads(record.read_text())
+        record.write_text(json.dumps(held | {"hardware": held["hardware"] | {"host": "gone"}}))
         (tmp_path / "s.yaml").write_text(yaml.safe_dump(content | {"repeats": 3, "grid": {"model": ["a", "b"]}}))
         with Background("study", "s.yaml", "--ray", cluster.address) as study:
             ended = study.finish()
@@ -36,11 +47,8 @@ def test_a_study_is_interleaved_survives_a_lost_worker_and_grows(server, tmp_pat
     assert ended.returncode == 0, ended.stderr
     queries = pd.read_csv(tmp_path / "results/s/queries.csv")
     assert queries.groupby("cell").correct.sum().to_dict() == {"model=a": 9, "model=b": 9} and len(queries) == 18
-    assert len(server.warm_ups) == 7 and len(list(tmp_path.glob("results/s/cells/*"))) == 2
-    passes = queries.assign(end=queries.start_unix + queries.seconds).groupby(["repeat", "cell"])
-    times = passes.agg(start=("start_unix", "min"), end=("end", "max")).sort_values("start")
-    assert [repeat for repeat, _ in times.index] == [0, 0, 1, 1, 2, 2]
-    assert (times.start.to_numpy()[1:] > times.end.to_numpy()[:-1]).all()
+    assert len(server.warm_ups) == 9 and len(list(tmp_path.glob("results/s/cells/*"))) == 2
+    assert "model=b starts again" in ended.stderr and len(list(tmp_path.glob("results/s/replaced/b-*"))) == 1
 
 
 def test_an_address_where_no_cluster_answers_is_reported(main, server, tmp_path):

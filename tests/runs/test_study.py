@@ -5,7 +5,6 @@ import sys
 
 import pandas as pd
 import pytest
-import yaml
 
 import ipw
 from ipw.errors import UsageError

@@ -51,15 +51,22 @@ def test_edited_questions_are_asked_and_an_edit_that_is_undone_costs_nothing(pla
     assert ipw.study(file).queries.correct.tolist() == [True, True] and not asked(server)
 
 
-def test_an_edited_attachment_or_document_is_noticed(plan, main):
+def test_an_edited_attachment_document_or_tool_is_noticed(plan, main):
     Path("docs").mkdir()
+    Path("study_tool.py").write_text("def shout(text: str):\n    'Shout.'\n    return text.upper()\n")
     Path("docs/d.txt").write_text("old")
     Path("a.txt").write_text("old")
-    file = plan(dataset=questions("1", attachment="a.txt"), knowledge="docs", tools=["knowledge_search"], grid=ONE)
+    file = plan(dataset=questions("1", attachment="a.txt"), knowledge="docs", tools=["study_tool:shout"], grid=ONE)
     assert not ipw.study(file).failures
-    for edited, cause in (("docs/d.txt", "documents of knowledge_search"), ("a.txt", "attachments")):
-        Path(edited).write_text("new")
-        assert f"{cause} have changed" in main("study", file, "--dry-run").stdout
+    assert main("study", file, "--dry-run").stdout.endswith(", done\n")
+    causes = {
+        "study_tool.py": "file study_tool.py",
+        "docs/d.txt": "documents of knowledge_search",
+        "a.txt": "attachments",
+    }
+    for edited, cause in causes.items():
+        Path(edited).write_text(Path(edited).read_text().replace("old", "new").replace("upper", "lower"))
+        assert cause in main("study", file, "--dry-run").stdout
 
 
 def test_only_current_cells_are_compared_and_exported_by_name_as_often_as_asked(plan, server, main):
@@ -143,7 +150,9 @@ def test_what_a_stream_cannot_encode_is_spelled_out(plan, main, monkeypatch, enc
             status = main(*arguments).returncode
         return status, *(stream.buffer.getvalue().decode(encoding) for stream in streams)
 
-    Path("q.jsonl").write_text("".join(json.dumps({"question": c, "answer": "1", "category": c}) + "\n" for c in "数学"))
+    Path("q.jsonl").write_text(
+        "".join(json.dumps({"question": c, "answer": "1", "category": c}) + "\n" for c in "数学")
+    )
     status, out, err = printed("study", plan(dataset="q.jsonl", grid={"model": ["小"]}))
     assert status == 0 and r"model=\u5c0f" in out and r"model=\u5c0f" in err
     (run,) = Path("results/s/cells").iterdir()
@@ -153,7 +162,10 @@ def test_what_a_stream_cannot_encode_is_spelled_out(plan, main, monkeypatch, enc
 
 
 def test_a_servers_command_keeps_its_backslashes_on_windows(monkeypatch):
-    given = {"command": r'''C:\O'Neil\serve.exe -m "D:\my models\m#1.gguf" --dir="E:\a b"''', "wait_for": "http://127.0.0.1:1"}
+    given = {
+        "command": r'''C:\O'Neil\serve.exe -m "D:\my models\m#1.gguf" --dir="E:\a b"''',
+        "wait_for": "http://127.0.0.1:1",
+    }
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "win32")
         words = read_server(given, "").command

@@ -16,7 +16,8 @@ import filelock
 
 from ipw._extras import how_to_install
 from ipw.errors import IpwError, UsageError
-from ipw.runs._study.plan import Found, Plan, check_cells
+from ipw.runs._study.found import Found, check_cells
+from ipw.runs._study.plan import Plan
 from ipw.runs._study.step import Step, advance, in_order, steps_left
 from ipw.store import RunFolder, files_of, place_cell
 

@@ -9,12 +9,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from ipw._records.calls import ToolFacts
+from ipw._records.study import CellRecord
 from ipw._settings import RunConfig
 from ipw.errors import IpwError
 from ipw.runs._provenance import settings_of, stored
-from ipw.runs._study.plan import Cell, Found, Plan
+from ipw.runs._study.found import Found
+from ipw.runs._study.plan import Cell, Plan
 from ipw.store import RunFolder, cell_path, cell_record, current_cells, runs_in, write_cell_record
 
 _WITHOUT_EFFECT = ("output_dir", "verbose", "max_cost")
@@ -30,6 +33,15 @@ class Placed:
     found: Found
     path: Path
     afresh: str | None = None
+
+    @property
+    def record(self) -> CellRecord:
+        """Its cell.json, once its scorer has judged it."""
+        return {
+            "identity": identity_of(self.cell),
+            "files": self.found.files,
+            "scorer_source": self.found.scorer_source,
+        }
 
 
 def identity_of(cell: Cell) -> str:
@@ -52,7 +64,8 @@ def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
             is_named = name == last or re.fullmatch(rf"{re.escape(_words(cell))}(~\d+)?", name[:-9])
             if identities[name] == identity or (is_named and identities[name] in _older_identities(cell, run)):
                 if misfit := _misfit(cell, own, run):
-                    reasons[cell.label] = misfit
+                    if name == last or cell.label not in reasons:
+                        reasons[cell.label] = misfit
                 else:
                     claims.append((name != last, not is_named, -run.record["config"]["repeats"], name, cell.label))
         if last in runs and identities[last] != identity:
@@ -76,7 +89,7 @@ def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
 def claim(placed: Placed) -> None:
     """Mark a folder that has no cell.json. Once its record is amended, an older one could not be told by its name."""
     if placed.path.is_dir() and not cell_record(placed.path):
-        write_cell_record(placed.path, {"identity": identity_of(placed.cell), "scorer_source": None})
+        write_cell_record(placed.path, {**placed.record, "scorer_source": None})
 
 
 def _misfit(cell: Cell, found: Found, run: RunFolder) -> str | None:
@@ -84,9 +97,12 @@ def _misfit(cell: Cell, found: Found, run: RunFolder) -> str | None:
     if run.record["dataset"]["fingerprint"] != found.fingerprint:
         return f"the questions of {cell.config.dataset}, their answers or their attachments have changed"
     for tool in run.record["agent_facts"].get("tools", []):
-        then = tool["settings"].get("fingerprint")
+        then = cast(ToolFacts, tool)["settings"].get("fingerprint")
         if then and then != found.documents.get(tool["name"], then):
             return f"the documents of {tool['name']} have changed"
+    for name, then in kept["files"].items() if (kept := cell_record(run.path)) else ():
+        if then != found.files.get(name, then):
+            return f"the file {name} has changed"
     # A damaged journal is reported when the cell runs.
     with contextlib.suppress(IpwError):
         repeats = cell.config.repeats

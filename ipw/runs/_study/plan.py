@@ -1,8 +1,5 @@
 """Read a study file into its cells."""
 
-import contextlib
-import hashlib
-import inspect
 import itertools
 import math
 import os
@@ -11,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ipw._parts import built_in, resolve
 from ipw._settings import RunConfig
 from ipw._settings.field import checked
 from ipw._settings.file import place_of, read_yaml, setting_from, settings_in
-from ipw.errors import IpwError, UsageError
+from ipw.errors import UsageError
 from ipw.runs._provenance import stored
-from ipw.runs._setup import check
 from ipw.runs._study.server import Server, read_server
 
 _MOST_CELLS = 1000
@@ -40,17 +35,6 @@ class Cell:
     def config(self) -> RunConfig:
         """Its run's settings."""
         return checked(RunConfig, self.settings)
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """What a cell's settings name, as it is now. `documents` has the fingerprint of each tool that reads some."""
-
-    questions: int
-    fingerprint: str
-    documents: dict[str, object]
-    scorer: str
-    scorer_source: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,30 +104,3 @@ def _label(value: Any) -> str:
     if isinstance(value, list):
         return "+".join(map(_label, value)) or "none"
     return str(value.get("class") if isinstance(value, dict) else value).removeprefix("xref:")
-
-
-def check_cells(cells: list[Cell]) -> list[Found]:
-    """Open each cell's questions, tools and scorer. Nothing is run."""
-    found = []
-    for cell in cells:
-        try:
-            with contextlib.ExitStack() as stack:
-                _, questions, scorer, tools = check(cell.config, stack)
-                documents = {tool.name: own for tool in tools if (own := tool.settings.get("fingerprint"))}
-                source = _source_hash(cell.config.scorer or questions.dataset.scorer)
-                found.append(Found(questions.count, questions.facts["fingerprint"], documents, scorer.name, source))
-            if cell.server:
-                cell.server.check()
-        except IpwError as error:
-            raise UsageError(f"Cell {cell.label}: {error}") from None
-    return found
-
-
-def _source_hash(scorer: Any) -> str | None:
-    """Of the file that holds a user's scorer, where there is one."""
-    if scorer not in [*built_in("scorer")]:
-        with contextlib.suppress(OSError, TypeError):
-            function = inspect.unwrap(resolve("scorer", scorer) if isinstance(scorer, str) else scorer)
-            file = inspect.getfile(function if inspect.isroutine(function) else type(function))
-            return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
-    return None

@@ -11,7 +11,7 @@ from ipw.runs._resume import go_on
 from ipw.runs._run import start
 from ipw.runs._runner import OnProgress
 from ipw.runs._scoring import open_scorer, score_folder
-from ipw.runs._study.identity import AMENDABLE, Placed, identity_of
+from ipw.runs._study.identity import AMENDABLE, Placed
 from ipw.runs._study.plan import Plan
 from ipw.store import RunFolder, cell_record, write_cell_record
 
@@ -68,7 +68,7 @@ def advance(step: Step, path: Path, on_progress: OnProgress = None) -> str | Non
             else:
                 config = dataclasses.replace(cell.config, output_dir=str(path.parent))
                 outcome = start(config, on_progress, name=path.name, passes=step.passes)
-                write_cell_record(path, {"identity": identity_of(cell), "scorer_source": placed.found.scorer_source})
+                write_cell_record(path, placed.record)
         results = outcome.unwrapped()
     except Exception as error:
         return str(error) if isinstance(error, IpwError) else f"{type(error).__name__}: {error}"
@@ -106,7 +106,7 @@ def _amend(placed: Placed, folder: RunFolder) -> None:
         if edited or _has_other_verdicts(placed, folder):
             with open_scorer(config.scorer or found.scorer, config) as scorer:
                 score_folder(folder, scorer, again=edited and not scorer.needs_judge)
-            write_cell_record(folder.path, {"identity": identity_of(placed.cell), "scorer_source": found.scorer_source})
+            write_cell_record(folder.path, placed.record)
         record = folder.record.copy()
         record["config"] = record["config"] | _amendments(placed)
         # The study may have been moved. It is from here that its questions were checked.

@@ -14,9 +14,10 @@ from ipw.errors import IpwError
 from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
 from ipw.runs._study import cluster
+from ipw.runs._study.found import check_cells
 from ipw.runs._study.identity import Placed, claim, place
 from ipw.runs._study.local import run_here
-from ipw.runs._study.plan import Plan, check_cells, read_plan
+from ipw.runs._study.plan import Plan, read_plan
 from ipw.runs._study.step import Step, in_order, steps_left
 from ipw.store import cell_path, check_writable, current_cells, list_cells, locked, page_path, write_table
 
