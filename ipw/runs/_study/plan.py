@@ -1,13 +1,9 @@
 """Read a study file into its cells."""
 
-import contextlib
-import hashlib
 import itertools
-import json
 import math
 import os
 import random
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +11,8 @@ from typing import Any
 from ipw._settings import RunConfig
 from ipw._settings.field import checked
 from ipw._settings.file import place_of, read_yaml, setting_from, settings_in
-from ipw.errors import IpwError, UsageError
+from ipw.errors import UsageError
 from ipw.runs._provenance import stored
-from ipw.runs._setup import check
 from ipw.runs._study.server import Server, read_server
 
 _MOST_CELLS = 1000
@@ -40,14 +35,6 @@ class Cell:
     def config(self) -> RunConfig:
         """Its run's settings."""
         return checked(RunConfig, self.settings)
-
-    @property
-    def folder_name(self) -> str:
-        """It depends on every setting that is measured, so a cell that is edited starts afresh."""
-        measured = {k: v for k, v in self.settings.items() if k not in ("output_dir", "verbose", "max_cost")}
-        identity = json.dumps(stored([measured, self.server and self.server.command]), sort_keys=True)
-        words = re.sub(r"[^\w.]+", "-", "-".join(self.axes.values()))[:60].strip("-.")
-        return f"{words}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,17 +104,3 @@ def _label(value: Any) -> str:
     if isinstance(value, list):
         return "+".join(map(_label, value)) or "none"
     return str(value.get("class") if isinstance(value, dict) else value).removeprefix("xref:")
-
-
-def check_cells(cells: list[Cell]) -> list[int]:
-    """Open each cell's questions, tools and scorer, and give its number of queries. Nothing is run."""
-    counts = []
-    for cell in cells:
-        try:
-            with contextlib.ExitStack() as stack:
-                counts.append(check(cell.config, stack)[1].count * cell.config.repeats)
-            if cell.server:
-                cell.server.check()
-        except IpwError as error:
-            raise UsageError(f"Cell {cell.label}: {error}") from None
-    return counts
