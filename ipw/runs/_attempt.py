@@ -19,6 +19,7 @@ from ipw.tools import attach, detach
 Key = tuple[int, int]
 # An attempt that lost more than this to a server's fault, and then went on, would be charged for the wait.
 _MOST_LOST_SECONDS = 0.25
+_RATE_LIMITED = "The model server answered 429"
 
 
 class Attempt:
@@ -103,7 +104,9 @@ class Attempt:
         if failed[-1][0] == len(events) - 1 and not (self.result and failed[-1][1] != "server"):
             self.blame = failed[-1][1]
         elif faults := [place for place, blame in failed if blame == "server"]:
-            lost = sum(events[min(place + 1, len(events) - 1)].timestamp - events[place].timestamp for place in faults)
+            # A limit on the rate is part of what the run's concurrency costs.
+            waits = [place for place in faults if not events[place].metadata["error"].startswith(_RATE_LIMITED)]
+            lost = sum(events[place + 1].timestamp - events[place].timestamp for place in waits)
             self.blame = "server" if timed_out or (is_metered and lost > _MOST_LOST_SECONDS) else None
         return self.blame
 

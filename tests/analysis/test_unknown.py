@@ -57,7 +57,7 @@ def test_a_timed_out_call_has_no_tokens_and_the_ratio_leaves_its_query_out(run, 
 )
 def test_a_retry_mends_a_refusal_but_not_a_broken_stream(run, server, first, tokens):
     server.script = [first, say("1")]
-    summary = run(agent="simple", max_queries=1, stream=True).summary
+    summary = run(agent="simple", max_queries=1, stream=True, energy_scope="client").summary
     assert (summary["statuses"]["ok"], summary["totals"]["output_tokens"]) == (1, tokens)
 
 

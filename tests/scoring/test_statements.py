@@ -143,8 +143,9 @@ FINISHED = [
 def test_a_cut_reply_counts_only_for_an_answer_stated_before_the_cut(scorer):
     truth = "B" if scorer == "choice" else "18"
     found = {each: verdict(scorer, each.replace("@", truth), truth, truncated=True) for each in UNFINISHED + FINISHED}
-    assert [each for each in found if found[each].correct] == FINISHED
-    assert [each for each in found if found[each].answer is None] == UNFINISHED
+    whole = ["@", "FINAL ANSWER: @"] * (scorer == "choice")
+    assert {each for each in found if found[each].correct} == {*FINISHED, *whole}
+    assert {each for each in found if found[each].answer is None} == set(UNFINISHED) - set(whole)
 
 
 @pytest.mark.parametrize(("stop_reason", "correct"), [("answered", True), ("truncated", False)])

@@ -20,7 +20,7 @@ from ipw.runs._study.found import Found
 from ipw.runs._study.plan import Cell, Plan
 from ipw.store import RunFolder, cell_path, cell_record, current_cells, runs_in, write_cell_record
 
-_WITHOUT_EFFECT = ("output_dir", "verbose", "max_cost")
+_WITHOUT_EFFECT = ("output_dir", "verbose", "max_cost", "wait_for_server")
 # A run can follow a change in these, so they are no part of a cell's identity. `_misfit` says how far it can.
 AMENDABLE = ("repeats", "scorer", "judge_model", "judge_base_url")
 

@@ -2,11 +2,14 @@
 
 import json
 import threading
+from pathlib import Path
 
 import httpx
 import openai
 import pytest
 
+from ipw.errors import IpwError
+from tests.support.files import read_jsonl
 from tests.support.outside import trace_of
 from tests.support.server import Raw, chunk, fail, say
 
@@ -122,8 +125,10 @@ def test_a_stream_that_the_server_cuts_is_cut_for_the_agent(inside, server):
             with pytest.raises(httpx.TransportError):
                 reply.read()
 
-    results, _ = inside(work, bare=True)
-    assert "stream ended" in results.spans.error[1] and results.queries.output_tokens.isna().all()
+    with pytest.raises(IpwError, match="no longer serves"):
+        inside(work, bare=True)
+    (end,) = [line for line in read_jsonl(next(Path().glob("results/*/journal.jsonl"))) if line["type"] == "end"]
+    assert "stream ended" in end["events"][-1][2]["error"] and end["output_tokens"] is None
 
 
 def test_an_error_passes_through_and_is_a_span(inside, server):
