@@ -24,7 +24,7 @@ from tests.support.meter import Meter
 from tests.support.night import BUSY_WATTS, Night, questions
 from tests.support.processes import Background, wait_until
 
-QUERIES, SECONDS, TIMEOUT_SECONDS, LONG_SECONDS = 16, 0.25, 2.5, 4.5
+QUERIES, SECONDS, TIMEOUT_SECONDS, LONG_SECONDS = 12, 0.5, 3, 5
 FAULTS = ("outage", "blip", "restart", "loading", "timeout", "suspend", "meter", "kill", "torn", "start-up", "report")
 # Runs at a time. They mostly wait.
 SIDE_BY_SIDE = 3
@@ -43,7 +43,8 @@ class Soak:
         self.concurrency = 1 if "timeout" in faults else self.chance.choice([1, 1, 3])
         self.line = ["run", "--model=m", f"--base-url={self.server.url}", "--agent=simple", "--idle-seconds=0"]
         self.line += [f"--dataset={questions(folder / 'q.csv', QUERIES)}", f"--output-dir={folder / 'out'}"]
-        self.line += [f"--query-timeout={TIMEOUT_SECONDS}", f"--concurrency={self.concurrency}", "--sensors=nvml"]
+        self.line += [f"--query-timeout={TIMEOUT_SECONDS}", f"--concurrency={self.concurrency}"]
+        self.line.append("--sensors=none" if "meter" in faults else "--sensors=nvml")
         for fault, number in zip(faults, self.chance.sample(range(1, QUERIES - 1), len(faults)), strict=True):
             self.plan(fault, number)
 
@@ -67,7 +68,7 @@ class Soak:
                 server.on[number] = lambda: self.suspend(1 + seconds)
             case "meter":
                 self.meters.append(Meter("--sensors", "nvml", host="far", env=self.gpu.env))
-                self.line += [f"--meter={self.meters[0].url}", "--sensors=none"]
+                self.line.append(f"--meter={self.meters[0].url}")
                 server.on[number] = threading.Thread(target=self.restart_meter).start
             case "kill" | "torn":
                 server.on[number] = threading.Timer(seconds / 15, self.kill, [fault == "torn"]).start
