@@ -15,9 +15,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import httpx
 import psutil
 
 from ipw._settings.energy import EnergySettings
@@ -30,6 +31,7 @@ from tests.support.server import ScriptedServer
 
 IPW = [sys.executable, "-m", "ipw"]
 PEERS = Path(__file__).parent / "speed" / "peers.py"
+SLOW_SERVER = PEERS.with_name("slow_server.py")
 # What, ipw's figure, what it stands beside, and the ratio.
 Row = tuple[str, str, str, str]
 
@@ -83,6 +85,29 @@ def query(bench: Bench) -> Iterator[Row]:
         low, _, middle, _, high = sorted(own / other for own, other in zip(ours, theirs, strict=True))
         beside, ratio = f"{name}: {statistics.median(theirs):.2f} ms", f"{middle:.2f} ({low:.2f} to {high:.2f})"
         yield "CPU for each further query", f"{statistics.median(ours):.2f} ms", beside, ratio
+
+
+def full(bench: Bench) -> Iterator[Row]:
+    """The calls that a server holds at once, by its own count."""
+    for seconds, slots, queries, rounds in [(0.2, 256, 3000, 3), (3, 256, 2000, 1), (3, 512, 4000, 1)]:
+        with subprocess.Popen([sys.executable, SLOW_SERVER, str(seconds)], stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                address = server.stdout.readline().strip()
+                ipw = [*replace(bench, url=f"{address}/v1").run(queries), "--agent=simple", f"--concurrency={slots}"]
+                bare = [sys.executable, str(PEERS), "crowd", f"{address}/v1", str(queries), str(slots)]
+                pairs = [(held(ipw, address), held(bare, address)) for _ in range(rounds)]
+            finally:
+                server.terminate()
+        ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
+        what = f"Calls at a {seconds:g} s server, of {slots}"
+        ratio = statistics.median(own / other for own, other in pairs)
+        yield what, f"{ours:.0f} ({ours / slots:.0%})", f"a bare asyncio loop: {theirs:.0f}", f"{ratio:.2f}"
+
+
+def held(command: list[str], address: str) -> float:
+    used(command)
+    return float(httpx.get(f"{address}/held", trust_env=False).text)
 
 
 def span(bench: Bench) -> Iterator[Row]:
@@ -180,9 +205,9 @@ def engine(bench: Bench) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (query, span, sampler, start, report, memory, engine)}
+    parts = {part.__name__: part for part in (query, full, span, sampler, start, report, memory, engine)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--peers", required=True, help="a Python that has Inspect AI and Zeus")
+    parser.add_argument("--peers", default=sys.executable, help="a Python with Inspect AI and Zeus, for query and span")
     parser.add_argument("parts", nargs="*", help=f"some of: {', '.join(parts)}")
     given = parser.parse_args()
     # These would make a peer report its use, or talk to a daemon.

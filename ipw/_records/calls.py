@@ -21,6 +21,7 @@ class Usage(TypedDict, total=False):
     cached_tokens: int
     reasoning_tokens: int
     first_token_seconds: float
+    round_trip_seconds: float
     prefill_seconds: float
     decode_seconds: float
     finish_reason: str | None

@@ -19,7 +19,7 @@ from ipw.agents._json import Json, an_object
 from ipw.agents._provider import OPENAI, texts
 from ipw.agents._reply import Reader, Said
 from ipw.errors import ModelError
-from ipw.models import CAPS, Offer, asking_for_timings
+from ipw.models import CAPS, Offer, asking_for_timings, round_trips, with_own_connections
 from ipw.telemetry import now
 
 _FIRST_WAIT_SECONDS = 0.5
@@ -41,7 +41,7 @@ class Reply:
 
 
 def without_retries(model: Model) -> Model:
-    """The model with a client that tries each call once, so that a wait falls outside the span."""
+    """The model with a client that tries each call once, so that a wait falls outside the span, and can hang up."""
     if not any(kind.__module__.startswith("agno.") for kind in type(model).__mro__ if kind is not Model):
         # The user's own class, whose client we do not know.
         return model
@@ -50,7 +50,7 @@ def without_retries(model: Model) -> Model:
         own.max_retries = 0
     try:
         if isinstance(own, OPENAI):
-            own.client = own.get_client().with_options(max_retries=0)
+            own.client = with_own_connections(own.get_client())
     except ModelAuthenticationError as error:
         raise model_error(error, model) from error
     return own
@@ -104,7 +104,7 @@ def _try(
 ) -> Reply:
     reader, response = Reader(_cap(model)), ModelResponse(role="assistant")
     with episode.model_call(model=model.id) as span:
-        # At its timeout the client hangs up, which makes the server stop generating.
+        # For a client that a stopped query cannot hang up.
         extra = {"timeout": episode.seconds_left(), **sent}
         extra = {name: value for name, value in extra.items() if value is not None and name not in CAPS}
         if is_plain(model):
@@ -113,7 +113,7 @@ def _try(
             pieces = texts(model, request, extra, reader, response, stream=stream)
         start = now()
         try:
-            with contextlib.closing(pieces):
+            with round_trips() as trips, contextlib.closing(pieces):
                 for text in pieces:
                     if reader.error or reader.flaw:
                         raise ValueError(reader.error or reader.flaw)
@@ -132,7 +132,10 @@ def _try(
                 episode.book(span, None)
             raise failed from error
         usage = reader.usage
+        if trips:
+            span.results["round_trip_seconds"] = round(sum(trips), 4)
         if stream and isinstance(model, OPENAI) and not reader.finish_reason and not reader.has_last_usage:
+            episode.raise_if_stopped()
             raise ModelError("The model server's stream ended before its reply did.", unreachable=True)
         episode.book(span, usage | {"finish_reason": reader.finish_reason})
         if failure := reader.failure:

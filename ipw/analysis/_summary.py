@@ -12,6 +12,7 @@ from ipw._records.run import RunRecord
 from ipw._records.summary import Carbon, Metric, Metrics, Summary, Totals
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
+from ipw.analysis._held_back import held_back
 from ipw.analysis._journal import Recording
 from ipw.analysis._metrics import metrics
 from ipw.analysis._rows import Rows, billed, numbers
@@ -81,7 +82,7 @@ def summarize(
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
-    summary = {**summary, **warned([*of_dataset, *notes, *energy.warnings])}
+    summary = {**summary, **warned([*of_dataset, *notes, *held_back(record, recordings), *energy.warnings])}
     return plain(summary)
 
 

@@ -12,5 +12,6 @@ if TYPE_CHECKING:
     from ipw.models._post import post_chat
     from ipw.models._prices import Prices
     from ipw.models._server import asking_for_timings, denies_tools, describe, served_models, token_counters
+    from ipw.models._wire import allow_connections, round_trips, with_own_connections
 else:
     __getattr__, __dir__ = on_first_use(__name__)

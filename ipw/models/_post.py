@@ -34,7 +34,8 @@ class ServerClient(openai.DefaultHttpxClient):
 
 def post_chat(model: OpenAIChat, body: Mapping[str, object], options: Any) -> Any:
     """The reply's JSON. `options` are those of OpenAI's client."""
-    client, http = model.get_client(), (model.client_params or {}).get("http_client")
+    client = model.get_client()
+    http = client._client
     if isinstance(http, ServerClient) and options.keys() <= {"timeout"} and not client.default_query:
         return http.post_as(client, body, options.get("timeout", client.timeout))
     return client.post("/chat/completions", cast_to=object, body=body, options=options)

@@ -18,6 +18,7 @@ from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models import (
     Connection,
     Prices,
+    allow_connections,
     check_spec,
     connect,
     describe,
@@ -115,6 +116,7 @@ def _check_priced(config: RunConfig) -> None:
 def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
+        allow_connections(config.concurrency)
         make_agent, questions, scorer, tools = check(config, stack)
         connection = (own := _agents_connection(config)) or connected(config)
         stack.callback(connection.close)

@@ -28,7 +28,7 @@ _TOKENS = "input_tokens output_tokens cached_tokens reasoning_tokens"
 _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_cpu_seconds attempt query_id repeat
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high"""
-_EVENT = f"span_id parent_id {_TOKENS} first_token_seconds prefill_seconds decode_seconds"
+_EVENT = f"span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds prefill_seconds decode_seconds"
 _VERDICT = "attempt query_id repeat correct score"
 _COUNTER = "recording unix input_tokens output_tokens counts_cached"
 _RUN = "format_version created energy_scope requests price verification versions"

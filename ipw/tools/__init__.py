@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ipw.tools._async import background_loop, finished, in_a_thread, started, wait_for
     from ipw.tools._attachment import attach, detach
     from ipw.tools._chosen import tools_for
-    from ipw.tools._context import CURRENT, Media, QueryContext
+    from ipw.tools._context import CURRENT, Media, QueryContext, current_query
     from ipw.tools._tool import Tool, ToolError, as_text
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -1,4 +1,4 @@
-"""The same work without ipw. Usage: peers.py NAME [URL] COUNT
+"""The same work without ipw. Usage: peers.py NAME [URL] COUNT [CONCURRENCY]
 
 A query is two model calls and one tool call. This file imports nothing of ipw, so that a peer's Python can run it.
 """
@@ -45,6 +45,26 @@ def agno(url: str, count: str) -> None:
         assert agent.run(question(number)).content.endswith(str(number + 7))
 
 
+def crowd(url: str, count: str, concurrency: str) -> None:
+    """Queries of one call, from a bare asyncio loop."""
+    import asyncio
+
+    from agno.agent import Agent
+    from agno.models.openai.like import OpenAILike
+
+    model, numbers = OpenAILike(id="m", base_url=url, api_key="none"), iter(range(int(count)))
+
+    async def slot() -> None:
+        agent = Agent(model=model, instructions="You are a helpful assistant.", telemetry=False)
+        for number in numbers:
+            assert (await agent.arun(question(number))).content.startswith("FINAL ANSWER")
+
+    async def slots() -> None:
+        await asyncio.gather(*(slot() for _ in range(int(concurrency))))
+
+    asyncio.run(slots())
+
+
 def inspect(url: str, count: str) -> None:
     from inspect_ai import Task, eval
     from inspect_ai.dataset import Sample
@@ -79,4 +99,4 @@ def zeus(count: str) -> None:
 
 
 if __name__ == "__main__":
-    {peer.__name__: peer for peer in (client, agno, inspect, zeus)}[sys.argv[1]](*sys.argv[2:])
+    {peer.__name__: peer for peer in (client, agno, crowd, inspect, zeus)}[sys.argv[1]](*sys.argv[2:])
