@@ -7,6 +7,7 @@ import functools
 import importlib
 import inspect
 import json
+import weakref
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any, Unpack
@@ -91,7 +92,9 @@ class _Run:
 
     def __init__(self, driver: Driver, agent: Agent, episode: Episode, turns: Callable[..., Turns]) -> None:
         self.guard = Guard()
-        self._driver, self._agent, self._episode, self._turns = driver, agent, episode, turns
+        self._driver, self._episode, self._turns = driver, episode, turns
+        # Its stand-ins refer to this, and collecting such a cycle for each query would take CPU time that is metered.
+        self._agent = weakref.proxy(agent)
         # The last loop of the agent's own, and the last whose text became the answer.
         self._answering: Turns | None = None
         self._wording: Turns | None = None

@@ -111,6 +111,7 @@ class _Call:
         self._trips = _trips.get([])
         self._sent_unix = self._read_unix = 0.0
         self._is_hung_up = False
+        self._body: Any = ()
 
     def send(self, request: Any) -> Any:
         self._their_trace = request.extensions.get("trace")
@@ -164,6 +165,8 @@ class _Call:
         with self._lock:
             # From here on, the connection may be another query's.
             its_socket, self._socket = self._socket, None
+        # It refers back to this call, and would be left to the garbage collector.
+        self._body = ()
         if self._sent_unix and self._read_unix:
             self._trips.append(max(0.0, self._read_unix - self._sent_unix))
         if self._is_hung_up or not self._connection.is_available():
