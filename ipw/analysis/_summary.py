@@ -13,6 +13,7 @@ from ipw._records.summary import Carbon, Metric, Metrics, Replaced, Summary, Tot
 from ipw.analysis._attempts import attempt_warnings
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
+from ipw.analysis._held_back import held_back
 from ipw.analysis._journal import Recording
 from ipw.analysis._metrics import metrics
 from ipw.analysis._rows import Rows, billed, numbers
@@ -85,7 +86,10 @@ def summarize(
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
     of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
-    summary = {**summary, **warned([*of_dataset, *of_attempts, *notes, *energy.warnings])}
+    summary = {
+        **summary,
+        **warned([*of_dataset, *of_attempts, *notes, *held_back(record, recordings), *energy.warnings]),
+    }
     return plain(summary)
 
 

@@ -19,5 +19,6 @@ if TYPE_CHECKING:
         served_models,
         token_counters,
     )
+    from ipw.models._wire import allow_connections, round_trips, with_own_connections
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -67,8 +67,9 @@ class Runner:
         self._ended: queue.SimpleQueue[Attempt] = queue.SimpleQueue()
         self._verdicts: Counter[bool | None] = Counter()
         self._doubts, self._pauses = Doubts(past.failed_before), Pauses()
-        # Attempts that hung up on a call, until the server has drained; and the queries to ask again.
+        # Attempts until the server has drained their calls, and until their start is written; queries to ask again.
         self._abandoned: list[Attempt] = []
+        self._beginning: deque[Attempt] = deque()
         self._again: deque[tuple[Key, Question]] = deque()
         self._is_metered = scope_of(setup.config, setup.connection) == "full"
 
@@ -138,19 +139,30 @@ class Runner:
         if self._drain.still_overlaps():
             attempt.episode.flags.add("overlaps_stray_work")
         self._running.add(attempt)
-        self._journal.add(attempt.start_line())
-        self._begun.put(attempt)
+        self._journal.hold(attempt.start_line())
+        self._beginning.append(attempt)
+
+    def _flush(self) -> None:
+        """The verdicts go first, so that no crash leaves a finished query without one. Work starts last."""
+        self._scores.flush()
+        self._journal.flush()
+        while self._beginning:
+            self._begun.put(self._beginning.popleft())
 
     def _wait_until_at_most(self, running: int) -> None:
         while len(self._running) > running:
+            self._flush()
             with contextlib.suppress(queue.Empty):
-                self._finish(self._ended.get(timeout=_TICK_SECONDS))
+                ended = [self._ended.get(timeout=_TICK_SECONDS)]
+                ended += [self._ended.get() for _ in range(self._ended.qsize())]
+                # A query that lost its meter or its engine is asked again, like any other that was in flight.
+                self._check_helpers()
+                for attempt in ended:
+                    self._finish(attempt)
             if now() - self._last_tick >= _TICK_SECONDS:
                 self._tick()
 
     def _finish(self, attempt: Attempt) -> None:
-        # A query that lost its meter or its engine is asked again, like any other that was in flight.
-        self._check_helpers()
         attempt.close()
         self._running.remove(attempt)
         if self._pauses.any_in(attempt.episode.start_unix, attempt.end_unix):
@@ -173,6 +185,7 @@ class Runner:
     def _look_around(self) -> None:
         """With no query in flight, find out what became of the server and of this process."""
         self._wait_until_at_most(0)
+        self._flush()
         held, abandoned = self._doubts.held, self._abandoned
         try:
             if abandoned and (drained_unix := self._drain.wait()):
@@ -207,10 +220,9 @@ class Runner:
     def _write(self, attempt: Attempt, interrupted: Interruption | None = None) -> None:
         line, scorer = attempt.end_line(self._setup.prices, interrupted), self._setup.scorer
         verdict = None if scorer.needs_judge or interrupted else verdict_line(scorer, line)
-        # The verdict goes first, so that no crash leaves a finished query without one.
         if verdict:
-            self._scores.add(verdict, line)
-        self._journal.add(line)
+            self._scores.hold(verdict, line)
+        self._journal.hold(line)
         if not interrupted:
             self._past.done.add(attempt.key)
             self._verdicts[verdict["correct"] if verdict else None] += 1
@@ -251,14 +263,16 @@ class Runner:
             )
 
     def _sync(self) -> None:
+        self._flush()
         self._scores.sync()
         self._journal.sync()
 
     def _add_for_good(self, line: JournalLine) -> None:
-        self._journal.add(line)
+        self._journal.hold(line)
         self._sync()
 
     def _stop(self) -> None:
+        self._beginning.clear()
         for attempt in self._running:
             attempt.close()
         for attempt in self._abandoned:

@@ -19,6 +19,7 @@ from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models import (
     Connection,
     Prices,
+    allow_connections,
     check_spec,
     connect,
     describe,
@@ -120,6 +121,7 @@ def _check_priced(config: RunConfig) -> None:
 def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
+        allow_connections(config.concurrency)
         make_agent, questions, scorer, tools = check(config, stack)
         connection, agent, agent_facts = _ready(config, lambda on: make_agent(on, tools), stack)
         prices = Prices(connection)

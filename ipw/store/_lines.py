@@ -14,10 +14,10 @@ _Line = TypeVar("_Line")
 
 
 class Appender(Generic[_Line]):
-    """Adds lines, each with one write. A line that an earlier process left torn is cut off first."""
+    """Adds whole lines with one write. A line that an earlier process left torn is cut off first."""
 
     def __init__(self, path: Path, hider: Hider) -> None:
-        self._hider = hider
+        self._hider, self._held = hider, bytearray()
         self._file = path.open("a+b", buffering=0)
         end = size = self._file.seek(0, os.SEEK_END)
         while end:
@@ -30,9 +30,18 @@ class Appender(Generic[_Line]):
 
     def add(self, entry: _Line, end: EndLine | None = None) -> None:
         """Append one line, without keys. A verdict that was made before `end` was stored needs that too."""
-        rest = self._hider.json_of(entry, end).encode() + b"\n"
+        self.hold(entry, end)
+        self.flush()
+
+    def hold(self, entry: _Line, end: EndLine | None = None) -> None:
+        """The same at the next `flush`. Among many busy threads, each write costs a wait for the GIL."""
+        self._held += self._hider.json_of(entry, end).encode() + b"\n"
+
+    def flush(self) -> None:
+        """Write the lines that are held."""
+        rest, self._held = self._held, bytearray()
         while rest:
-            rest = rest[self._file.write(rest) :]
+            del rest[: self._file.write(rest)]
 
     def sync(self) -> None:
         """Make what is written outlast a power cut."""

@@ -18,6 +18,7 @@ from tests.models.test_refusals import through_the_proxy
 from tests.support.meter import Meter
 from tests.support.night import BUSY_WATTS, Night, questions
 from tests.support.processes import Background, wait_until
+from tests.support.server import Raw
 
 
 @pytest.fixture
@@ -77,6 +78,14 @@ def test_an_outage_stops_the_run_and_a_plain_resume_asks_those_again(night, sett
     results = ipw.resume(folder)
     assert (results.summary["correct"], results.summary["queries"], results.summary["replaced"]) == (8, 10, None)
     assert sorted(server.asked) == list(range(10)) and "server_interrupted" in codes(results)
+
+
+@pytest.mark.parametrize("agent", ["simple", through_the_proxy])
+def test_a_login_page_in_place_of_the_server_stops_the_run(night, settings, agent):
+    server = night()
+    server.on[1] = lambda: setattr(server, "script", [Raw("<html>Sign in</html>")])
+    with pytest.raises(IpwError, match="not JSON"):
+        ipw.run(**settings(server, agent=agent))
 
 
 def test_a_server_that_answers_a_ping_and_fails_every_query_stops_the_run(night, settings, main):

@@ -75,6 +75,8 @@ class Relay:
             cause = self._exchange.reader.error or data.decode(errors="replace")
             self._visit.episode.book(span, None if reply.status >= 300 else {})
             span.end(f"The model server answered {reply.status}: {scrub(cause, self._keys)[:2000]}")
+        elif not data.lstrip().startswith(b"{"):
+            self._end(span, f"The model server's reply is not JSON: {data[:200].decode(errors='replace')!r}")
         else:
             self._end(span, self._exchange.reader.failure)
         return web.Response(body=data, status=reply.status, headers=headers)
