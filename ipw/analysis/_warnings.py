@@ -18,7 +18,7 @@ _NOTABLE_SHARE = 0.1
 _HEAVY_CACHE = 0.5
 
 # These causes follow "N of M queries".
-_FAILED = Note("queries_failed", "failed; they count as wrong.", "Read one with ipw report --query ID.")
+_FAILED = Note("queries_failed", "failed; they count as wrong.", "Mend what ipw report --query ID shows.")
 _SERVERS = Note(
     "server_failed",
     "failed at the server each time, though it served others; they count as wrong.",

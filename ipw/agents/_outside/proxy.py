@@ -9,7 +9,8 @@ import secrets
 import ssl
 import threading
 import urllib.request
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
@@ -18,7 +19,8 @@ import openai
 from aiohttp import web
 
 from ipw._text import inert
-from ipw.agents._json import json_object
+from ipw.agents._episode import Episode
+from ipw.agents._json import Json, json_object
 from ipw.agents._outside.relay import Relay, refusal
 from ipw.agents._outside.visit import Visit
 from ipw.agents._outside.wire import Exchange, for_the_run
@@ -32,6 +34,17 @@ _KEEP_ALIVE_SECONDS = 4
 _CALLS = ("chat/completions", "responses")
 
 _log = logging.getLogger("ipw")
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """A call that has come to the proxy. `relay.task` ends when the call has."""
+
+    path: str
+    headers: Mapping[str, str]
+    asked: Json
+    visit: Visit
+    relay: Relay
 
 
 class Proxy:
@@ -53,6 +66,7 @@ class Proxy:
         direct = is_loopback(self._server) or urllib.request.proxy_bypass(client.base_url.host)
         self._via = None if direct else urllib.request.getproxies().get(client.base_url.scheme)
         self._visits: dict[str, tuple[Visit, set[Relay]]] = {}
+        self._listeners: dict[str, Callable[[Heard], object]] = {}
         self._told: set[str] = set()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="ipw-proxy", daemon=True)
@@ -69,6 +83,16 @@ class Proxy:
                 yield key
         finally:
             self._dismiss(key)
+
+    @contextlib.contextmanager
+    def listening(self, hear: Callable[[Heard], object]) -> Iterator[str]:
+        """A key for a whole program, whose requests are left as they are. Each call has a visit of its own.
+
+        `hear` is told of each call as it begins, on the proxy's thread.
+        """
+        with self.admitting(Visit(Episode())) as key:
+            self._listeners[key] = hear
+            yield key
 
     def close(self) -> None:
         """Stop serving."""
@@ -122,7 +146,11 @@ class Proxy:
         if not (asked := json_object(data)):
             return refusal(400, "The request's body must be a JSON object.")
         visit, relays = admitted
+        if hear := self._listeners.get(key):
+            visit = Visit(Episode(), as_asked=True)
         relay = self._relay(request, path, asked, visit)
+        if hear:
+            hear(Heard(path, request.headers, asked, visit, relay))
         relays.add(relay)
         relay.task.add_done_callback(lambda _: relays.discard(relay))
         try:
@@ -135,7 +163,10 @@ class Proxy:
         chat, seed = path == _CALLS[0], visit.episode.seed
         # One seed for all calls would give an agent that samples several answers the same one each time.
         seed = None if seed is None else seed + visit.calls_made
-        sent, offer = for_the_run(asked, self._connection, chat=chat, seed=seed)
+        connection = (
+            replace(self._connection, temperature=None, max_tokens=None) if visit.as_asked else self._connection
+        )
+        sent, offer = for_the_run(asked, connection, chat=chat, seed=seed)
         for name in {"model", "temperature"} - self._told:
             if asked.get(name) not in (None, sent.get(name)):
                 self._told.add(name)

@@ -36,13 +36,13 @@ class Relay:
         keys: list[str],
         facts: dict[str, object],
     ) -> None:
-        self._request, self._send, self._visit, self._exchange, self._keys = request, send, visit, exchange, keys
+        self._request, self._send, self._visit, self.exchange, self._keys = request, send, visit, exchange, keys
         self._ended = False
         self.task = asyncio.create_task(self._run(facts))
 
     def abandon(self) -> None:
         """Hang up on the server, which makes it stop generating. If it has stopped, wait for the usage first."""
-        self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self._exchange.finished else 0, self.task.cancel)
+        self.task.get_loop().call_later(_USAGE_WAIT_SECONDS if self.exchange.finished else 0, self.task.cancel)
 
     async def _run(self, facts: dict[str, object]) -> web.StreamResponse:
         try:
@@ -51,7 +51,7 @@ class Relay:
                 try:
                     return await self._forward(span)
                 except asyncio.CancelledError:
-                    self._end(span, None if self._exchange.finished else "The agent hung up before the reply ended.")
+                    self._end(span, None if self.exchange.finished else "The agent hung up before the reply ended.")
                     raise
         except QueryTimeoutError as error:
             return refusal(401, str(error))
@@ -69,22 +69,22 @@ class Relay:
                 self._visit.episode.book(span, None)
             span.end(message)
             return refusal(502, message)
-        self._exchange.read_whole(data)
-        if reply.status >= 300 or self._exchange.reader.error:
+        self.exchange.read_whole(data)
+        if reply.status >= 300 or self.exchange.reader.error:
             data = self._without_keys(data)
-            cause = self._exchange.reader.error or data.decode(errors="replace")
+            cause = self.exchange.reader.error or data.decode(errors="replace")
             self._visit.episode.book(span, None if reply.status >= 300 else {})
             span.end(f"The model server answered {reply.status}: {scrub(cause, self._keys)[:2000]}")
         elif not data.lstrip().startswith(b"{"):
             self._end(span, f"The model server's reply is not JSON: {data[:200].decode(errors='replace')!r}")
         else:
-            self._end(span, self._exchange.reader.failure)
+            self._end(span, self.exchange.reader.failure)
         return web.Response(body=data, status=reply.status, headers=headers)
 
     async def _stream(
         self, reply: aiohttp.ClientResponse, response: web.StreamResponse, span: OpenSpan
     ) -> web.StreamResponse:
-        exchange, reader = self._exchange, self._exchange.reader
+        exchange, reader = self.exchange, self.exchange.reader
         cut = "The model server's stream ended before its reply did."
         with contextlib.suppress(ConnectionError):
             await response.prepare(self._request)
@@ -114,12 +114,12 @@ class Relay:
         if self._ended or self._visit.episode.is_over:
             return
         self._ended = True
-        reader = self._exchange.reader
+        reader = self.exchange.reader
         # A running total is not the call's.
         if reader.finish_reason or not error:
             self._visit.episode.book(span, reader.usage | {"finish_reason": reader.finish_reason})
         span.end(error and scrub(error, self._keys)[:2000])
-        self._visit.note_reply(self._exchange, span)
+        self._visit.note_reply(self.exchange, span)
 
     def _without_keys(self, data: bytes) -> bytes:
         """Servers echo the key in their errors."""

@@ -17,8 +17,10 @@ _KEPT_OBSERVATION_CHARACTERS = 20_000
 class Visit:
     """The proxy tells it of each call; the agent's thread asks it for the outcome."""
 
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, episode: Episode, *, as_asked: bool = False) -> None:
         self.episode = episode
+        # Whether its requests are changed in nothing but the model's name and the asking for usage.
+        self.as_asked = as_asked
         self.calls_made = 0
         # Why the last call could not reach the server, if it could not.
         self.unreachable: str | None = None
