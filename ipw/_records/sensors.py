@@ -24,6 +24,7 @@ class DeviceRecord(TypedDict):
     meter: str | None
     beside_model: bool
     host_meter: NotRequired[str | None]
+    includes_cpu: NotRequired[bool]
 
 
 class Probe(TypedDict):

@@ -21,6 +21,7 @@ class SharedDevice(TypedDict):
     meter: str | None
     beside_model: bool
     host_meter: NotRequired[str | None]
+    includes_cpu: NotRequired[bool]
 
 
 class SharedSensors(TypedDict):

@@ -6,6 +6,7 @@ from typing import Literal
 from ipw._settings.field import setting
 
 METER_PORT = 8377
+POWERCAP_DIR = "/sys/class/powercap"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,12 @@ class SensorSettings:
         None, "For the CPU estimate: the watts of all CPUs together, fully busy.", metavar="W", above=0, at_most=1e4
     )
     powercap_dir: str = setting(
-        "/sys/class/powercap", "Where the CPU's RAPL counters are, if a container mounts them elsewhere.", metavar="DIR"
+        POWERCAP_DIR, "Where the CPU's RAPL counters are, if a container mounts them elsewhere.", metavar="DIR"
+    )
+    sys_dir: str | None = setting(
+        None,
+        "Where the host's /sys is, if a container mounts it elsewhere: for rapl, hwmon and battery.",
+        metavar="DIR",
     )
 
 

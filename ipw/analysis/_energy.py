@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from ipw._records.meterless import without_meterless
 from ipw._records.note import Note
 from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, RecordingSensors
 from ipw.analysis._journal import Recording
@@ -43,10 +44,14 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     others: list[OtherWork] = []
     context_tokens, max_tokens = folder.record["server"]["context_tokens"], folder.record["config"]["max_tokens"]
     call_seconds = busy_seconds = stray_joules = 0.0
+    first = without_meterless(folder.record["sensors"])
     for recording in filter(lambda recording: recording.attempts, recordings):
         start, idle = recording.start, recording.idle
         baseline = (idle["start_unix"], idle["end_unix"]) if idle else None
-        sensed = Sensed(folder.readings_path(start["recording"]), start["sensors"], baseline)
+        # A GPU that lost its meter during the run stays, so that its joules are unknown.
+        sensors = without_meterless(start["sensors"])
+        sensors = sensors if len(sensors["devices"]) == len(first["devices"]) else start["sensors"]
+        sensed = Sensed(folder.readings_path(start["recording"]), sensors, baseline)
         # An interrupted attempt lasts as long as its recording.
         end_unix = recording.stop["unix"] if recording.stop else sensed.last_unix
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
@@ -105,7 +110,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
             "idle_watts": pd.Series(idle_watts[device], dtype=float).mean(),
         }
 
-    metered_devices = list(joules) or devices_in(folder.record["sensors"])
+    metered_devices = list(joules) or devices_in(first)
     devices = counted(metered_devices)
     amounts = {device: joules[device] for device in devices}
     totals = [sum(device["idle_watts"] or 0 for device in own["devices"].values()) for own in sensed_facts]

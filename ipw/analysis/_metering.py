@@ -24,6 +24,12 @@ _BY_SENSOR = {
     "amd": Note(
         "amd_untested", "ipw's AMD sensor has not been run on the hardware.", "Check its watts against amd-smi."
     ),
+    "hwmon": Note(
+        "hwmon_untested", "ipw's hwmon sensor has not been run on the hardware.", "Check its watts against a plug."
+    ),
+    "battery": Note(
+        "battery_untested", "ipw's battery sensor has not been run on the hardware.", "Check its watts against upower."
+    ),
     "apple": Note(
         "apple_untested",
         "Energy on Apple silicon is macOS's own estimate, and ipw's sensor for it has not been run on the hardware.",

@@ -32,6 +32,7 @@ class Device:
     beside_model: bool = True
     # The first remote meter on its machine, or None where that is this machine.
     host_meter: str | None = None
+    includes_cpu: bool = False
 
     def record(self) -> DeviceRecord:
         """For JSON."""

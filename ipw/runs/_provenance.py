@@ -20,6 +20,7 @@ from agno.models.openai import OpenAIChat, OpenAIResponses
 import ipw
 from ipw._names import name_of
 from ipw._parts import packages_of
+from ipw._records.meterless import without_meterless
 from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
@@ -87,7 +88,7 @@ def _identity(record: RunFacts) -> dict[str, str | None]:
     hardware, server = record["hardware"], record["server"]
     devices = [
         f"{device['name']} ({device.get('uuid') or device['id']}, by {device['sensor']})"
-        for device in record["sensors"]["devices"]
+        for device in without_meterless(record["sensors"])["devices"]
     ]
     return {
         "hardware": f"{hardware['cpu']} with {hardware['logical_cpus']} logical CPUs",

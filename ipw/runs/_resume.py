@@ -68,7 +68,7 @@ def go_on(
                     f"Cannot resume: the questions of {config.dataset} have changed since the run began.\n"
                     "Restore them, or start a new run."
                 )
-        with set_up(config) as setup:
+        with set_up(config, folder.record) as setup:
             refuse_changes(folder.record, record_of(setup))
             return record_and_report(setup, folder, past, passes, on_progress)
 

@@ -106,7 +106,7 @@ def _record(setup: Setup, folder: RunFolder, past: Past, passes: int, on_progres
                 raise StoppedError(f"{outage}\nThe queries that it failed are not counted. {advice}") from None
             with contextlib.suppress(ModelError):
                 setup.agent.warm_up()
-        setup = dataclasses.replace(setup, sampler=open_sampler(config, connection))
+        setup = dataclasses.replace(setup, sampler=open_sampler(config, connection, folder.record))
         try:
             refuse_changes(folder.record, record_of(setup))
         except UsageError:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ipw._parts import named_by, resolve
 from ipw._records.blame import blame_of
 from ipw._records.calls import AgentFacts
-from ipw._records.run import Scope
+from ipw._records.meterless import NO_NUMBER
+from ipw._records.run import RunFacts, Scope
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import field_named, flags_of
@@ -117,24 +118,33 @@ def _check_priced(config: RunConfig) -> None:
 
 
 @contextlib.contextmanager
-def set_up(config: RunConfig) -> Iterator[Setup]:
-    """Open everything, and close it all afterwards."""
+def set_up(config: RunConfig, before: RunFacts | None = None) -> Iterator[Setup]:
+    """Open everything, and close it all afterwards. `before` is the record of a run that goes on."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
         connection, agent, agent_facts = _ready(config, lambda on: make_agent(on, tools), stack)
         prices = Prices(connection)
         if tools or not is_built_in(config.agent) or config.agent_command:
             _warn_of_a_small_context(connection)
-        sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
+        sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection, before)))
+        _refuse_blind(sampler)
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         yield Setup(config, questions, scorer, connection, agent, agent_facts, prices, sampler)
 
 
-def open_sampler(config: RunConfig, connection: Connection) -> Sampler:
+def open_sampler(config: RunConfig, connection: Connection, before: RunFacts | None = None) -> Sampler:
     """The probed sensors. GPUs are left out if the embedded engine uses none."""
     use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
-    return Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
+    recorded = [device["id"] for device in before["sensors"]["devices"]] if before else None
+    return Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None, recorded=recorded)
+
+
+def _refuse_blind(sampler: Sampler) -> None:
+    reasons = {id: probe["reason"] for id, probe in sampler.facts["probe"].items()}
+    if reasons and all(reason.startswith(NO_NUMBER) for reason in reasons.values()):
+        said = "".join(f"{id}: {reason.partition(', so its')[0]}.\n" for id, reason in reasons.items())
+        raise UsageError(f"{said}No device can be read, so nothing was metered. Leave --sensors out, or add --meter.")
 
 
 def scope_of(config: RunConfig, connection: Connection) -> Scope:

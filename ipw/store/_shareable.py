@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from ipw._records.calls import is_cut_off
 from ipw._records.lines import EventRecord, JournalLine, ScoreLine
+from ipw._records.meterless import without_meterless
 from ipw._records.note import Note, sensor_notes, warned
 from ipw._records.run import RunRecord
 from ipw._records.sensors import SensorFacts
@@ -150,6 +151,7 @@ def _counters(source: RunFolder) -> str:
 
 
 def _sensors(sensors: SensorFacts | SharedSensors) -> SharedSensors:
+    sensors = without_meterless(sensors)
     notes = sensor_notes(sensors["warnings"], sensors.get("warning_records", []))
     return {
         "devices": [_only(device, _DEVICE) for device in sensors["devices"]],

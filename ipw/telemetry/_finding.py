@@ -4,20 +4,32 @@ import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypedDict, get_args
 
 from ipw import _parts
+from ipw._records.meterless import NO_NUMBER
 from ipw._records.sensors import Kind
 from ipw._text import inert
 from ipw.energy import Device
 from ipw.errors import UsageError
 from ipw.telemetry._reader import Reader, cause_of, shown
 from ipw.telemetry.sensors import _BUILT_IN
-from ipw.telemetry.sensors._channel import Channel, UnavailableError, UnreadError
+from ipw.telemetry.sensors._channel import Channel, NotedChannel, UnavailableError, UnreadError
 
 # These, followed by `_joules`, are already columns or figures of the summary.
 _TAKEN = re.compile(r"lm|tool|overhead|prefill|decode|measured|estimated|seen|query|interrupted|between|meter\d+_.*")
+# What these find comes and goes, as a battery does, and older runs were made without them.
+_OPTIONAL = ("hwmon", "battery")
+
+
+class MeterlessError(UnavailableError):
+    """A device of one of ipw's own sensors that gives no number."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(f"{NO_NUMBER} ({reader.why_it_fails()}).")
+        self.reader = reader
 
 
 class Offered(TypedDict):
@@ -27,31 +39,61 @@ class Offered(TypedDict):
     cpu_idle_watts: float | None
     cpu_busy_watts: float | None
     powercap_dir: str
+    sys_dir: str
 
 
 def find_readers(
-    names: Sequence[str], offered: Offered, *, use_gpus: bool = True, remote: Sequence[Device] = ()
+    names: Sequence[str],
+    offered: Offered,
+    *,
+    use_gpus: bool = True,
+    remote: Sequence[Device] = (),
+    recorded: Collection[str] | None = None,
 ) -> tuple[list[Reader], dict[str, UnavailableError]]:
-    """What can be read here, and why each other sensor of `auto` cannot. `remote` is what meters read."""
+    """What can be read here, and why each other sensor of `auto`, or device, cannot.
+
+    `remote` is what meters read. `recorded` is the ids of the devices with which a resumed run began.
+    """
     offered = offered | {"gpus": None if offered["gpus"] is None else tuple(offered["gpus"])}
     every = [*(_BUILT_IN if "auto" in names else ()), *(name for name in names if name != "auto")]
     readers: list[Reader] = []
-    unavailable = {}
-    for name in sorted(dict.fromkeys(every), key="estimate".__eq__):
+    unavailable: dict[str, UnavailableError] = {}
+    # The GPUs that are there, with a meter or without.
+    listed: list[Device] = []
+    # hwmon and the estimate read only what the others leave.
+    for name in sorted(dict.fromkeys(every), key=lambda name: (name == "estimate", name in _OPTIONAL)):
         kinds, named = {reader.device.kind for reader in readers}, name in names
         # Beside an NVIDIA card, an AMD GPU is most often the one inside the CPU.
-        if (name == "estimate" and "cpu" in kinds) or (name == "amd" and not named and "gpu" in kinds):
+        if (name == "estimate" and "cpu" in kinds) or (name == "amd" and not named and listed):
             continue
+        other_gpus = any(gpu.sensor != "amd" for gpu in listed) or getattr(unavailable.get("nvml"), "present", None)
+        no_gpus = name == "hwmon" and not named and bool(other_gpus or "gpu" in kinds)
         try:
-            found = _readers_of(name, offered)
+            found = _readers_of(name, offered | {"gpus": None} if no_gpus else offered)
         except UnavailableError as error:
             if named:
                 said = error if name in _BUILT_IN else f"The sensor {name!r} cannot be read: {shown(str(error))}."
                 raise UsageError(f"{said}\nOr leave {name} out of --sensors.") from error
             unavailable[name] = error
-        else:
-            readers += [reader for reader in found if use_gpus or named or reader.device.kind != "gpu"]
-    if offered["gpus"] and not any(r.device.kind == "gpu" and _takes_gpus(r.device.sensor) for r in readers):
+            continue
+        found = [r for r in found if r.device.kind != "gpu" or ((use_gpus or named) and not no_gpus)]
+        if name in _OPTIONAL and not named and recorded is not None:
+            found = [reader for reader in found if reader.device.id in recorded]
+        if name == "hwmon" and any(reader.device.sensor == "amd" for reader in readers):
+            found = [reader for reader in found if not reader.device.id.startswith("amd")]
+        listed += [reader.device for reader in found if reader.device.kind == "gpu"]
+        meterless = _meterless(found) if name in _BUILT_IN else []
+        unavailable |= {reader.device.id: MeterlessError(reader) for reader in meterless}
+        readers += [reader for reader in found if reader not in meterless]
+    if any(reader.device.sensor == "hwmon" and reader.device.id.startswith("amd") for reader in readers):
+        for name in {"amd", *(gpu.id for gpu in listed if gpu.sensor == "amd")} & unavailable.keys():
+            unavailable[name] = UnavailableError(f"hwmon reads the AMD GPUs instead. {unavailable[name].cause}")
+    if not readers and not remote:
+        # With nothing else to read, they stay, and the joules are null with their reason.
+        unmetered = {id: error for id, error in unavailable.items() if isinstance(error, MeterlessError)}
+        readers = [error.reader for error in unmetered.values()]
+        unavailable = {name: error for name, error in unavailable.items() if name not in unmetered}
+    if offered["gpus"] and not any(_takes_gpus(gpu.sensor) for gpu in listed):
         unread = [error for error in unavailable.values() if isinstance(error, UnreadError) and error.present == "gpu"]
         why = next(iter(unread), unavailable.get("nvml", "Check --sensors."))
         why = "For a meter's GPUs, give it to ipw meter serve." if remote else why
@@ -59,6 +101,14 @@ def find_readers(
     if not readers and not remote:
         raise UsageError("--sensors names no sensor. See ipw list, or leave it out.")
     return readers, unavailable
+
+
+def _meterless(readers: list[Reader]) -> list[Reader]:
+    """Those that give no number in three tries, since a driver may fail once as it wakes."""
+    for seconds in (0, 0.1, 0.2):
+        time.sleep(seconds * bool(readers))
+        readers = [reader for reader in readers if reader.read("watts") is None and reader.read("joules") is None]
+    return readers
 
 
 def _takes_gpus(name: str) -> bool:
@@ -105,8 +155,21 @@ def _reader(sensor: str, channel: Channel) -> Reader:
     given = channel.device
     # A sensor's numbers may be numpy's, which JSON does not take.
     wrap, tick, poll = (own and float(own) for own in (given.wrap_joules, given.tick_seconds, channel.poll_seconds))
-    device = Device(given.id, given.kind, given.source, sensor, inert(given.name), given.uuid, wrap, tick, given.shared)
-    return Reader(device, channel.reads, poll)
+    device = Device(
+        given.id,
+        given.kind,
+        given.source,
+        sensor,
+        inert(given.name),
+        given.uuid,
+        wrap,
+        tick,
+        given.shared,
+        includes_cpu=given.includes_cpu,
+    )
+    reader = Reader(device, channel.reads, poll)
+    reader.note = channel.note if isinstance(channel, NotedChannel) else None
+    return reader
 
 
 def check_apart(own: Sequence[Device], remote: Sequence[Device]) -> None:

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from ipw._records.meterless import NO_NUMBER
 from ipw._records.note import Note
 from ipw._records.sensors import Probe
 from ipw.energy import MOST_MISMATCH
-from ipw.telemetry._reader import HANGS, Reader, shown
+from ipw.telemetry._reader import HANGS, Reader
 
 # Between reads: in the probe, at most for a counter that ticks, and for anything else.
 _PROBE_SECONDS, _FAST_SECONDS, _SLOW_SECONDS = 0.01, 0.02, 0.05
@@ -95,8 +96,7 @@ def _choose(reader: Reader) -> _Choice:
     watts = reader.read("watts")
     if device.source == "power" or reader.read("joules") is None:
         if watts is None:
-            why = shown("; ".join(dict.fromkeys(reader.failures.values())))
-            reason = f"It reports neither energy nor power ({why}), so its joules are unknown."
+            reason = f"{NO_NUMBER} ({reader.why_it_fails()}), so its joules are unknown."
             remedy = "Leave it out with --gpus or --sensors."
             return _Choice(reason, "sensor_unreadable", remedy, power="watts" in reader.reads)
         return _Choice("It has no energy counter, so its power is integrated.", power=True)
@@ -114,7 +114,8 @@ def _choose(reader: Reader) -> _Choice:
     if not any(powers):
         # Only power that was promised and is missing deserves a warning.
         code = "counter_unchecked" * ("watts" in reader.reads and not powers)
-        return _Choice("It reports no power, so its counter is unchecked.", code, tick=tick)
+        why = f" that can be used ({reader.why_it_fails()})" * bool(code)
+        return _Choice(f"It reports no power{why}, so its counter is unchecked.", code, tick=tick)
     fast, slow = _kept(moves[0], moves[-1], powers) if tick else 0.0, None
     found = partial(_Choice, tick=tick, kept_when_fast=fast)
     if abs(fast - 1) > _MOST_LOSS:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 
+from ipw._records.note import Note
 from ipw._secrets import HIDDEN, environment_keys, masked, scrub
 from ipw._text import inert
 from ipw.energy import Device
@@ -23,6 +24,8 @@ class Reader:
         if device.source == "estimate" and (watts := self.reads.pop("watts", None)):
             # The ledger takes recorded power for a measurement.
             self.reads.setdefault("joules", _integrating(watts))
+        # For each run that reads it.
+        self.note: Note | None = None
         # By column: why its last failed read failed, and when the read that is under way began.
         self.failures: dict[str, str] = {}
         self.pending: dict[str, float] = {}
@@ -46,6 +49,10 @@ class Reader:
             return None
         finally:
             del self.pending[column]
+
+    def why_it_fails(self) -> str:
+        """The reasons of its failed reads, as part of a sentence."""
+        return shown("; ".join(dict.fromkeys(self.failures.values())))
 
     def newly_hangs(self) -> bool:
         """True once for each read that takes too long. It must be seen twice, or the whole process may have stalled."""

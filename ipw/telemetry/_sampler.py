@@ -32,9 +32,17 @@ class Sampler:
     """Greets the meters and probes the sensors at once, and records from `start` until `close`.
 
     The model is taken to run on the meters' machines, if there are any, unless `model_here` says otherwise.
+    `recorded` is the ids of the devices with which a resumed run began.
     """
 
-    def __init__(self, settings: EnergySettings, *, use_gpus: bool = True, model_here: bool = False) -> None:
+    def __init__(
+        self,
+        settings: EnergySettings,
+        *,
+        use_gpus: bool = True,
+        model_here: bool = False,
+        recorded: list[str] | None = None,
+    ) -> None:
         model_here |= not settings.meter
         use_gpus &= model_here or settings.gpus is not None
         self._followers: list[Follower] = []
@@ -49,13 +57,19 @@ class Sampler:
                 link = stack.enter_context(contextlib.closing(Link(url)))
                 self._followers.append(follower := Follower(link, f"meter{number}", claimed))
                 stack.callback(follower.wait)
+                claimed |= {f"{follower.about.kernel} cpu" for own in follower.devices if own.includes_cpu}
                 beside = not model_here or follower.about.kernel == kernel()
                 host = hosts.setdefault(follower.about.kernel, follower.name)
                 self.devices += [
                     dataclasses.replace(own, beside_model=beside, host_meter=host) for own in follower.devices
                 ]
             self._start_process(stack, outside=not {"auto", *_BUILT_IN}.issuperset(settings.sensors))
-            request = {"names": settings.sensors, "offered": offered_by(settings), "use_gpus": use_gpus}
+            request: dict[str, object] = {
+                "names": settings.sensors,
+                "offered": offered_by(settings),
+                "use_gpus": use_gpus,
+            }
+            request["recorded"] = recorded
             meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed]}
             self.facts: SensorFacts = self._ask(request | meters | {"search_path": [*map(str, sys.path)]})
             self._open = stack.pop_all()

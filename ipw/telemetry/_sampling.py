@@ -1,6 +1,7 @@
 """The sampler's process: finds and probes the sensors, then appends their raw readings to a file."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Collection, Sequence
@@ -9,16 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ipw._child import Parent
+from ipw._records.meterless import left_out, model_not_metered
 from ipw._records.note import Note
 from ipw._records.sensors import SensorFacts
 from ipw.energy import Device
 from ipw.errors import UsageError
-from ipw.telemetry._finding import Offered, check_apart, find_readers
+from ipw.telemetry._finding import MeterlessError, Offered, check_apart, find_readers
 from ipw.telemetry._gaps import append_reason
+from ipw.telemetry._overlap import count_once
 from ipw.telemetry._poller import HEADER, LAST_SECONDS, Recording, sample
 from ipw.telemetry._probe import probe_all
 from ipw.telemetry._reader import Reader
 from ipw.telemetry._remote.wire import claim_of, kernel
+from ipw.telemetry.sensors import _BUILT_IN
 from ipw.telemetry.sensors._channel import UnreadError
 
 if TYPE_CHECKING:
@@ -27,11 +31,26 @@ if TYPE_CHECKING:
 
 def offered_by(settings: "SensorSettings") -> Offered:
     """All that sensors get to see of the settings."""
+    # The sampler's own process does without the settings, and starts sooner.
+    from ipw._settings.energy import POWERCAP_DIR
+
+    sys_dir, powercap_dir = settings.sys_dir, settings.powercap_dir
+    if sys_dir is None:
+        beside = re.fullmatch(
+            r"(.*)/(class|devices/virtual)/powercap(/intel-rapl)?",
+            Path(powercap_dir).expanduser().absolute().as_posix(),
+        )
+        sys_dir = beside[1] if beside else "/sys"
+    elif not Path(sys_dir := os.path.expanduser(sys_dir), "class").is_dir():
+        raise UsageError(f"--sys-dir {sys_dir} has no folder named class. Give the folder at which /sys is mounted.")
+    elif powercap_dir == POWERCAP_DIR:
+        powercap_dir = f"{sys_dir}/class/powercap"
     return {
         "gpus": settings.gpus,
         "cpu_idle_watts": settings.cpu_idle_watts,
         "cpu_busy_watts": settings.cpu_busy_watts,
-        "powercap_dir": settings.powercap_dir,
+        "powercap_dir": powercap_dir,
+        "sys_dir": sys_dir,
     }
 
 
@@ -42,10 +61,14 @@ def open_sensors(
     use_gpus: bool = True,
     remote: Sequence[Device] = (),
     claimed: Collection[str] = (),
+    recorded: Collection[str] | None = None,
 ) -> tuple[list[Reader], SensorFacts]:
     """The probed devices, and what a run stores of them. Those that meters have `claimed` are left to them."""
-    readers, unavailable = find_readers(names, offered, use_gpus=use_gpus, remote=remote)
+    readers, unavailable = find_readers(names, offered, use_gpus=use_gpus, remote=remote, recorded=recorded)
     readers = [reader for reader in readers if not claimed or claim_of(kernel(), reader.device) not in claimed]
+    asked_for = _BUILT_IN if offered["gpus"] else names
+    readers, repeated, said = count_once(readers, asked_for=asked_for, recorded=recorded or ())
+    unavailable |= repeated
     own = [reader.device for reader in readers]
     whole = any(device.kind == "machine" for device in own) or (claimed and f"{kernel()} machine" in claimed)
     if whole and all(device.kind == "machine" or device.source == "estimate" for device in (*own, *remote)):
@@ -55,6 +78,8 @@ def open_sensors(
     wanted = ("cpu", "gpu") if use_gpus else ("cpu",)
     unread = [error for error in unavailable.values() if isinstance(error, UnreadError) and error.present in wanted]
     notes = [Note(f"{error.present}_not_read", error.cause, error.remedy) for error in unread] + notes
+    meterless = [error for error in unavailable.values() if isinstance(error, MeterlessError)]
+    notes += _left_out(meterless, readers, named=bool(offered["gpus"])) + said + [r.note for r in readers if r.note]
     for kind in ("cpu", "dram", "machine"):
         if len(sensors := dict.fromkeys(r.device.sensor for r in readers if r.device.kind == kind)) > 1:
             cause = f"The sensors {' and '.join(sensors)} each read a {kind}, and these are added up."
@@ -66,6 +91,22 @@ def open_sensors(
         "warnings": [str(note) for note in notes],
         "warning_records": [note.record() for note in notes],
     }
+
+
+def _left_out(meterless: list[MeterlessError], readers: list[Reader], *, named: bool) -> list[Note]:
+    kinds = {reader.device.kind for reader in readers}
+    if kinds == {"machine"}:
+        whole = f"The joules are those of the whole machine ({readers[0].device.id}), which contains it."
+        return [
+            Note("sensor_unreadable", f"{own.reader.device.id} has no figure of its own. {own.cause}", whole)
+            for own in meterless
+            if own.reader.device.kind != "machine"
+        ]
+    notes = [left_out(own.reader.device.id, own.cause) for own in meterless if own.reader.device.kind != "machine"]
+    gpus = [own.reader for own in meterless if own.reader.device.kind == "gpu"]
+    if used := [gpu.device.id for gpu in gpus if named or "gpu" not in kinds or gpu.read("processes")]:
+        notes.append(model_not_metered(used))
+    return notes
 
 
 def _main() -> None:

@@ -30,6 +30,14 @@ OPTIONS = {
     "has_instant": False,
     # The period of the driver's buffer of power samples; 0 if it has none.
     "sample_seconds": 0,
+    "limit_watts": 0,
+    # What power reads, whatever is drawn.
+    "false_watts": 0,
+    # The GPU that has neither counter nor power, counting from 1.
+    "meterless": 0,
+    "mig": False,
+    # Makes it a GH200, whose module draws this many times what its GPU does.
+    "module_gain": 0,
 }
 _LIBRARY = "libnvidia-ml.so.1"
 

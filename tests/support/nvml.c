@@ -15,12 +15,13 @@ typedef struct { double seconds, from, to, joules; } Step;
 typedef volatile struct {
     double gpus, tick_seconds, has_counter, has_power, delay_seconds, ramp_seconds, exponential, wander;
     double average_seconds, lost_seconds_per_read, counter_gain, frozen_at, missing_joules;
-    double utilization, processes, throttle_reasons, has_instant, sample_seconds, steps;
+    double utilization, processes, throttle_reasons, has_instant, sample_seconds;
+    double limit_watts, false_watts, meterless, mig, module_gain, steps;
     Step step[];
 } State;
 typedef struct { unsigned id, scope; long stamp, latency; unsigned type, status; unsigned long value; } Field;
 typedef struct { unsigned long stamp, value; } Sample;
-enum { UNSIGNED_INT = 1, POWER_INSTANT = 186, DEPTH = 120 };
+enum { UNSIGNED_INT = 1, POWER_AVERAGE = 185, POWER_INSTANT = 186, MODULE = 1, DEPTH = 120 };
 static State *state;
 static const double WAVES[] = {14.4, 44.9, 101.3};
 
@@ -75,7 +76,15 @@ int nvmlInitWithFlags(unsigned flags) {
 int nvmlShutdown(void) { return OK; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = state->gpus; return OK; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *gpu) { *gpu = index + 1; return OK; }
-int nvmlDeviceGetName(long gpu, char *name, unsigned size) { snprintf(name, size, "Simulated GPU"); return OK; }
+int nvmlDeviceGetName(long gpu, char *name, unsigned size) {
+    snprintf(name, size, state->module_gain ? "NVIDIA GH200 480GB" : "Simulated GPU");
+    return OK;
+}
+int nvmlDeviceGetMigMode(long gpu, unsigned *now, unsigned *next) { *now = *next = 1; return state->mig ? OK : NOT_SUPPORTED; }
+int nvmlDeviceGetEnforcedPowerLimit(long gpu, unsigned *milliwatts) {
+    *milliwatts = state->limit_watts * 1e3;
+    return state->limit_watts ? OK : NOT_SUPPORTED;
+}
 int nvmlDeviceGetUUID(long gpu, char *uuid, unsigned size) { snprintf(uuid, size, "GPU-%08lx-5e1f", gpu); return OK; }
 int nvmlDeviceGetArchitecture(long gpu, unsigned *architecture) { *architecture = 9; return OK; }
 int nvmlDeviceGetTemperature(long gpu, unsigned sensor, unsigned *celsius) { *celsius = 55; return OK; }
@@ -95,12 +104,16 @@ int nvmlDeviceGetComputeRunningProcesses_v3(long gpu, unsigned *count, void *pro
 }
 
 int nvmlDeviceGetPowerUsage(long gpu, unsigned *milliwatts) {
-    if (!state->has_power) return NOT_SUPPORTED;
-    *milliwatts = round(watts() * 1e3);
+    if (!state->has_power || state->meterless == gpu) return NOT_SUPPORTED;
+    *milliwatts = round((state->false_watts ? state->false_watts : watts()) * 1e3);
     return OK;
 }
 
 int nvmlDeviceGetFieldValues(long gpu, int count, Field *fields) {
+    if (state->module_gain && fields->id == POWER_AVERAGE && fields->scope == MODULE) {
+        *fields = (Field){POWER_AVERAGE, MODULE, 0, 0, UNSIGNED_INT, OK, round(1e3 * state->module_gain * watts())};
+        return OK;
+    }
     if (!state->has_instant) return NOT_SUPPORTED;
     for (Field *field = fields; field < fields + count; field++) {
         field->type = UNSIGNED_INT;
@@ -129,13 +142,13 @@ int nvmlDeviceGetSamples(long gpu, unsigned kind, unsigned long seen, unsigned *
 
 int nvmlDeviceGetTotalEnergyConsumption(long gpu, unsigned long long *millijoules) {
     static double tick, pending[64], lost[64];
-    if (!state->has_counter) return NOT_SUPPORTED;
+    if (!state->has_counter || state->meterless == gpu) return NOT_SUPPORTED;
     double latest = floor((state->frozen_at ? state->frozen_at : now()) / state->tick_seconds) * state->tick_seconds;
     /* What a read erases is missing from the next tick. */
     if (latest != tick) memcpy(lost, pending, sizeof lost);
     tick = latest;
     pending[gpu] += state->lost_seconds_per_read * watts();
     double joules = true_joules(state, tick - state->delay_seconds) - lost[gpu] - state->missing_joules;
-    *millijoules = state->counter_gain * joules * 1e3;
+    *millijoules = state->counter_gain * (state->module_gain ? state->module_gain : 1) * joules * 1e3;
     return OK;
 }

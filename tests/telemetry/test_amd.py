@@ -21,6 +21,7 @@ from ipw.errors import UsageError
 from ipw.telemetry.sensors import _amd
 from ipw.telemetry.sensors._channel import UnavailableError
 from tests.support.files import ROOT
+from tests.support.sysfs import put
 
 PACKAGE = os.environ.get("IPW_TEST_AMDSMI") and Path(os.environ["IPW_TEST_AMDSMI"]).absolute()
 
@@ -109,3 +110,25 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "amdsmi", None)
     with pytest.raises(UnavailableError, match=re.escape('pip install ".[amd]"')):
         _amd.find()
+
+
+def basis(**settings):
+    with ipw.Meter(sys_dir="sys", **settings) as meter:
+        time.sleep(0.2)
+    return [device["id"] for device in meter.summary["energy_basis"]], meter.summary
+
+
+def test_an_apu_is_counted_once_though_three_sensors_see_it(amd):
+    put("powercap/intel-rapl:0", name="package-0", energy_uj=1)
+    put("hwmon/hwmon0", name="amdgpu", power1_input=100 * 10**6, in1_label="vddnb")
+    amd("APU", HIP_VISIBLE_DEVICES="0")
+    ids, summary = basis(sensors="auto,hwmon")
+    assert ids == ["amdgpu0"] and summary["joules"] == pytest.approx(100 * summary["seconds"], rel=0.03)
+    assert [channel.device.includes_cpu for channel in _amd.find(gpus=("0", "1"))] == [True, False]
+
+
+def test_hwmon_reads_a_gpu_to_which_rocm_is_blind(amd):
+    put("hwmon/hwmon0", name="amdgpu", power1_input=100 * 10**6, in1_label="vddnb")
+    amd("APU blind", HIP_VISIBLE_DEVICES="0")
+    ids, summary = basis()
+    assert ids == ["amd0"] and {own["code"] for own in summary["warning_records"]} == {"includes_cpu", "hwmon_untested"}

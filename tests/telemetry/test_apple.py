@@ -73,3 +73,22 @@ def test_a_mac_is_told_of_the_extra_and_of_no_linux_remedy(monkeypatch):
         _apple.find()
     with pytest.raises(UnavailableError, match="on Linux only"):
         _rapl.find(powercap_dir="none")
+
+
+def test_counters_that_stand_still_are_not_zero_joules(mac):
+    mac(WATTS | {"cpu_total": 0, "dram": 0})
+    with ipw.Meter(powercap_dir="none") as meter:
+        time.sleep(0.2)
+    assert [device["id"] for device in meter.summary["energy_basis"]] == ["apple-gpu", "cpu"]
+    assert meter.summary["cpu_joules"] > 0 and "dram_joules" not in meter.summary
+    assert sum("stands still, as on macOS 27" in warning for warning in meter.summary["warnings"]) == 2
+
+
+def test_an_ultra_is_told_that_one_die_is_read(mac, tmp_path, monkeypatch):
+    mac(WATTS)
+    (tmp_path / "sysctl").write_text("#!/bin/sh\necho Apple M2 Ultra\n")
+    (tmp_path / "sysctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with ipw.Meter(sensors="apple") as meter:
+        pass
+    assert "one_die" in [note["code"] for note in meter.summary["warning_records"]]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,9 @@ from ipw.telemetry.sensors._channel import Channel, Device, UnavailableError, Un
 
 # A field that a card lacks is "N/A", or all ones in 16 bits or more.
 _ABSENT = 0xFFFF
+# An APU's power is that of the whole chip. Its graphics version tells it, or its name where ROCm gives no version.
+_APU_VERSION = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115\d)")
+_APU_NAME = re.compile(r"Ryzen|Radeon(\(TM\))? (\d{3}M|8\d{3}S|(Vega \d+ )?Graphics)")
 
 
 def find(gpus: Sequence[str] | None = None) -> list[Channel]:
@@ -60,6 +64,11 @@ class _Gpu:
         self.hip_id = _or(lambda: smi.amdsmi_get_gpu_enumeration_info(handle)["hip_id"], _ABSENT)
         self.hip_uuid = _or(lambda: smi.amdsmi_get_gpu_enumeration_info(handle)["hip_uuid"], None)
 
+    def is_apu(self) -> bool:
+        version = _or(lambda: self._smi.amdsmi_get_gpu_asic_info(self._handle)["target_graphics_version"], "")
+        known = re.fullmatch(r"gfx\w{3,5}", version)
+        return "MI300A" in self.name or bool(_APU_VERSION.match(version) if known else _APU_NAME.search(self.name))
+
     def is_called(self, name: str) -> bool:
         return any(uuid.lower().startswith(name.lower()) for uuid in (self.uuid, self.hip_uuid) if uuid)
 
@@ -80,7 +89,15 @@ class _Gpu:
             ),
         }
         name = self.name.strip() or "AMD GPU"
-        device = Device(id=f"amdgpu{index}", kind="gpu", source="counter", name=name, uuid=self.uuid, shared=shared)
+        device = Device(
+            id=f"amdgpu{index}",
+            kind="gpu",
+            source="counter",
+            name=name,
+            uuid=self.uuid,
+            shared=shared,
+            includes_cpu=self.is_apu(),
+        )
         return Channel(device, reads)
 
     def _joules(self) -> float:

@@ -8,6 +8,7 @@ from numbers import Real
 from typing import get_args
 
 from ipw._names import suggestion
+from ipw._records.note import Note
 from ipw._records.sensors import Kind, Source
 from ipw.errors import UsageError
 
@@ -49,6 +50,8 @@ class Device:
     tick_seconds: float | None = None
     # Whether others can use the device unseen, as with one MIG slice of a board.
     shared: bool = False
+    # Whether its figure holds the CPU's too, as an APU's does. ipw then adds no figure for the CPU.
+    includes_cpu: bool = False
 
     def __post_init__(self) -> None:
         fits = isinstance(self.id, str) and re.fullmatch(r"(?a)\w[\w-]{0,63}", self.id)
@@ -61,6 +64,7 @@ class Device:
             ("wrap_joules", _none_or_between(self.wrap_joules, 0, math.inf), "a number above 0, or None"),
             ("tick_seconds", _none_or_between(self.tick_seconds, 0, math.inf), "a number above 0, or None"),
             ("shared", isinstance(self.shared, bool), "True or False"),
+            ("includes_cpu", isinstance(self.includes_cpu, bool), "True or False"),
         ]:
             if not sound:
                 raise UsageError(f"A device's {field} cannot be {getattr(self, field)!r}. Give {wanted}.")
@@ -94,6 +98,13 @@ class Channel:
         # Power that is read more seldom counts as not read.
         if not _none_or_between(self.poll_seconds, 0.001, 4):
             raise UsageError(f"poll_seconds cannot be {self.poll_seconds!r}. Give more than 0.001 and less than 4.")
+
+
+@dataclass(frozen=True, slots=True)
+class NotedChannel(Channel):
+    """One of ipw's own, with a warning for each run that reads it."""
+
+    note: Note
 
 
 def _none_or_between(value: object, low: float, high: float) -> bool:

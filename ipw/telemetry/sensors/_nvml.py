@@ -1,7 +1,10 @@
 """NVIDIA GPUs."""
 
+import math
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pynvml
 
@@ -10,6 +13,8 @@ from ipw.telemetry.sensors._channel import Channel, Device, UnreadError
 
 # The power cap, slowdowns for heat, and the power brake; not idleness or clocks that the user set.
 _THROTTLE_REASONS = 0x04 | 0x08 | 0x20 | 0x40 | 0x80
+# A card overshoots its limit for moments, but not by this factor.
+_OVER_LIMIT = 1.5
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
@@ -79,20 +84,89 @@ def _index(name: str, uuids: list[str]) -> int | None:
 
 def _channel(index: int, shared: bool) -> Channel:
     gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
-
-    def watts() -> float:
-        if not (milliwatts := pynvml.nvmlDeviceGetPowerUsage(gpu)):
-            raise ValueError("the driver reports 0 W, which no GPU draws")
-        return milliwatts / 1000
-
-    reads = {
-        "joules": lambda: pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000,
-        "watts": watts,
+    name, uuid = pynvml.nvmlDeviceGetName(gpu) or "NVIDIA GPU", pynvml.nvmlDeviceGetUUID(gpu)
+    # Where a container is given a slice, no variable names it.
+    shared |= _or(lambda: pynvml.nvmlDeviceGetMigMode(gpu)[0], 0) == pynvml.NVML_DEVICE_MIG_ENABLE
+    module = "GH200" in name
+    reads: dict[str, Callable[[], float]] = {
+        **(_module_reads(gpu) if module else _card_reads(gpu)),
         "utilization": lambda: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
         "memory_bytes": lambda: pynvml.nvmlDeviceGetMemoryInfo(gpu).used,
         "temperature_c": lambda: pynvml.nvmlDeviceGetTemperature(gpu, pynvml.NVML_TEMPERATURE_GPU),
         "processes": lambda: len(pynvml.nvmlDeviceGetComputeRunningProcesses(gpu)),
         "throttled": lambda: bool(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(gpu) & _THROTTLE_REASONS),
     }
-    name, uuid = pynvml.nvmlDeviceGetName(gpu) or "NVIDIA GPU", pynvml.nvmlDeviceGetUUID(gpu)
-    return Channel(Device(id=f"gpu{index}", kind="gpu", source="counter", name=name, uuid=uuid, shared=shared), reads)
+    device = Device(
+        id=f"gpu{index}", kind="gpu", source="counter", name=name, uuid=uuid, shared=shared, includes_cpu=module
+    )
+    return Channel(device, reads)
+
+
+def _joules(gpu: Any) -> float:
+    return pynvml.nvmlDeviceGetTotalEnergyConsumption(gpu) / 1000
+
+
+def _module_reads(gpu: Any) -> dict[str, Callable[[], float]]:
+    """A GH200's counter covers its module, CPU included, so the GPU's own power says nothing about it."""
+
+    def watts() -> float:
+        # Not the instant power, whose reads can erase energy from the counter.
+        [field] = pynvml.nvmlDeviceGetFieldValues(
+            gpu, [(pynvml.NVML_FI_DEV_POWER_AVERAGE, pynvml.NVML_POWER_SCOPE_MODULE)]
+        )
+        if field.nvmlReturn or not field.value.uiVal:
+            raise pynvml.NVMLError(field.nvmlReturn or pynvml.NVML_ERROR_NO_DATA)
+        return field.value.uiVal / 1000
+
+    return {"joules": lambda: _joules(gpu), **({"watts": watts} if _or(watts, None) else {})}
+
+
+def _card_reads(gpu: Any) -> dict[str, Callable[[], float]]:
+    """Some laptop GPUs report about 590 W, at any load."""
+    limit = _limit_watts(gpu)
+
+    def believed(watts: float) -> float:
+        nonlocal limit
+        # A laptop moves the limit as it runs.
+        if watts > _OVER_LIMIT * limit and watts > _OVER_LIMIT * (limit := max(limit, _limit_watts(gpu))):
+            raise ValueError(f"the driver reports {watts:.0f} W, and the card's limit is {limit:.0f} W")
+        return watts
+
+    def watts() -> float:
+        if not (milliwatts := pynvml.nvmlDeviceGetPowerUsage(gpu)):
+            raise ValueError("the driver reports 0 W, which no GPU draws")
+        return believed(milliwatts / 1000)
+
+    # The counter may be the sum of those same readings.
+    suspect = _or(lambda: pynvml.nvmlDeviceGetPowerUsage(gpu), 0) / 1000 > _OVER_LIMIT * limit
+    counter_watts = _or(lambda: _counter_watts(gpu), 0) if suspect else 0
+
+    def joules() -> float:
+        believed(counter_watts)
+        return _joules(gpu)
+
+    return {"joules": joules, "watts": watts}
+
+
+def _counter_watts(gpu: Any) -> float:
+    start, first = time.perf_counter(), _joules(gpu)
+    time.sleep(0.6)
+    return (_joules(gpu) - first) / (time.perf_counter() - start)
+
+
+def _limit_watts(gpu: Any) -> float:
+    """The highest that the card has. Laptops lack some of these calls."""
+    limits = (
+        lambda: pynvml.nvmlDeviceGetPowerManagementLimitConstraints(gpu)[1],
+        lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(gpu),
+        lambda: pynvml.nvmlDeviceGetPowerManagementLimit(gpu),
+        lambda: pynvml.nvmlDeviceGetPowerManagementDefaultLimit(gpu),
+    )
+    return max(_or(read, 0) for read in limits) / 1000 or math.inf
+
+
+def _or(read: Callable[[], Any], default: Any) -> Any:
+    try:
+        return read()
+    except pynvml.NVMLError:
+        return default

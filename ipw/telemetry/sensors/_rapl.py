@@ -2,20 +2,31 @@
 
 import contextlib
 import platform
+import re
 import shlex
 from pathlib import Path
 
 from ipw.telemetry.sensors._channel import Channel, Device, UnavailableError, UnreadError
 from ipw.telemetry.sensors._estimate import HOST_READS
 
+# The class folder links to every zone; the folder of devices, which containers mount, nests them. These patterns leave
+# out intel-rapl-mmio, which repeats the package.
+_ZONES = ("intel-rapl:*", "intel-rapl:*/intel-rapl:*", "intel-rapl/intel-rapl:*", "intel-rapl/*/intel-rapl:*")
+
 
 def find(powercap_dir: str) -> list[Channel]:
     """CPU packages and their memory, on Linux."""
     root = Path(powercap_dir).expanduser()
     counted: dict[Path, str] = {}
+    zones = {zone.name: zone for pattern in reversed(_ZONES) for zone in root.glob(pattern)}
+    if any(not zone.exists() for zone in zones.values()):
+        raise UnreadError(
+            f"The links in {root} lead nowhere, as in a container, which hides the CPU's counters.",
+            "Start it with -v /sys:/host/sys:ro, and give ipw --sys-dir /host/sys.",
+            "cpu",
+        )
     try:
-        # The pattern leaves out intel-rapl-mmio, which repeats the package.
-        for zone in sorted(root.glob("intel-rapl:*")):
+        for _, zone in sorted(zones.items()):
             name = (zone / "name").read_text().strip()
             # `core` and `uncore` are inside the package, and `psys` contains it.
             if name.startswith(("package", "dram")):
@@ -25,9 +36,11 @@ def find(powercap_dir: str) -> list[Channel]:
                 if not any(_mirrors(zone, other) for other in dies):
                     counted[zone] = name
     except (OSError, ValueError) as error:
+        depths = {len(zone.relative_to(root).parts): zone.relative_to(root) for zone in zones.values()}
+        files = [re.sub(r":[\d:]+", ":*", f"{zone}/energy_uj") for _, zone in sorted(depths.items())]
         raise UnreadError(
             f"The CPU's counters cannot be read ({getattr(error, 'strerror', error)}).",
-            f"Run: sudo chmod a+r {shlex.quote(str(root))}/intel-rapl:*/energy_uj",
+            f"Run: sudo chmod a+r {' '.join(f'{shlex.quote(str(root))}/{file}' for file in files)}",
             "cpu",
         ) from error
     if not any(name.startswith("package") for name in counted.values()):
