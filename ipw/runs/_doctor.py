@@ -13,6 +13,7 @@ from ipw.runs._recorder import without_a_folder
 from ipw.telemetry import Sampler
 
 _SECONDS = 1.0
+_OF_THE_SUM = ("includes_cpu", "model_not_metered", "one_die", "sensors_overlap")
 
 
 def examine(settings: EnergySettings) -> Diagnosis:
@@ -39,7 +40,9 @@ def examine(settings: EnergySettings) -> Diagnosis:
         "energy_source": source_of(counted(sampler.devices)),
         "devices": devices,
         "unavailable": sampler.facts["unavailable"],
-        # The sampler's own warnings would repeat what is said of each device and sensor.
-        **warned(note for note in sensed.warnings if str(note) not in sampler.facts["warnings"]),
+        # The sampler's other warnings would repeat what is said of each device and sensor.
+        **warned(
+            note for note in sensed.warnings if note.code in _OF_THE_SUM or str(note) not in sampler.facts["warnings"]
+        ),
     }
     return plain(diagnosis)

@@ -22,10 +22,13 @@ def count_once(
             reasons[reader.device.id] = UnavailableError(cause)
 
     has_card = any(reader.device.kind == "gpu" and not reader.device.includes_cpu for reader in readers)
+    has_package = any(reader.device.sensor == "rapl" and reader.device.kind == "cpu" for reader in readers)
     for reader in reversed(readers):
         device = reader.device
         if device.includes_cpu and device.sensor in {"amd", "hwmon"} - {*asked_for} and has_card:
             leave_out(reader, "It is part of the CPU, and there is a graphics card. --gpus can choose it.")
+        elif device.includes_cpu and device.sensor in {"hwmon"} - {*asked_for} and has_package:
+            leave_out(reader, "It is part of the CPU, whose energy counter holds it.")
         machines = [other.device.id for other in kept if other.device.kind == "machine" and other is not reader]
         if device.kind == "machine" and device.sensor in _BUILT_IN and machines:
             leave_out(reader, f"{machines[0]} already reads the whole machine.")

@@ -41,7 +41,7 @@ def offered_by(settings: "SensorSettings") -> Offered:
             Path(powercap_dir).expanduser().absolute().as_posix(),
         )
         sys_dir = beside[1] if beside else "/sys"
-    elif not Path(sys_dir := os.path.expanduser(sys_dir), "class").is_dir():
+    elif not Path(sys_dir := str(Path(sys_dir).expanduser()), "class").is_dir():
         raise UsageError(f"--sys-dir {sys_dir} has no folder named class. Give the folder at which /sys is mounted.")
     elif powercap_dir == POWERCAP_DIR:
         powercap_dir = f"{sys_dir}/class/powercap"
@@ -79,6 +79,8 @@ def open_sensors(
     unread = [error for error in unavailable.values() if isinstance(error, UnreadError) and error.present in wanted]
     notes = [Note(f"{error.present}_not_read", error.cause, error.remedy) for error in unread] + notes
     meterless = [error for error in unavailable.values() if isinstance(error, MeterlessError)]
+    # A server's meter that gives nothing is common, and nobody misses one that only `auto` looked for.
+    meterless = [own for own in meterless if own.reader.device.kind != "machine" or own.reader.device.sensor in names]
     notes += _left_out(meterless, readers, named=bool(offered["gpus"])) + said + [r.note for r in readers if r.note]
     for kind in ("cpu", "dram", "machine"):
         if len(sensors := dict.fromkeys(r.device.sensor for r in readers if r.device.kind == kind)) > 1:
@@ -102,7 +104,7 @@ def _left_out(meterless: list[MeterlessError], readers: list[Reader], *, named: 
             for own in meterless
             if own.reader.device.kind != "machine"
         ]
-    notes = [left_out(own.reader.device.id, own.cause) for own in meterless if own.reader.device.kind != "machine"]
+    notes = [left_out(own.reader.device.id, own.cause) for own in meterless]
     gpus = [own.reader for own in meterless if own.reader.device.kind == "gpu"]
     if used := [gpu.device.id for gpu in gpus if named or "gpu" not in kinds or gpu.read("processes")]:
         notes.append(model_not_metered(used))

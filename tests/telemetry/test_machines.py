@@ -151,14 +151,15 @@ def test_an_agx_orin_is_three_rails():
     assert channel.reads["watts"]() == pytest.approx(30)
 
 
-def test_an_apu_holds_the_cpu_unless_there_is_a_card():
-    rapl()
+def test_an_apu_is_read_once_and_gives_way_to_a_card():
     put("hwmon/hwmon3", name="amdgpu", power1_input=85 * 10**6, in1_label="vddnb")
     ids, notes, _ = opened()
-    assert (ids, list(notes)) == (["amd0", "dram-0"], ["includes_cpu"])
+    assert (ids, list(notes)) == (["amd0"], ["includes_cpu"])
+    rapl()
+    assert opened()[0] == ["package-0", "dram-0"]
     put("hwmon/hwmon4", name="amdgpu", power1_average=200 * 10**6)
-    assert opened()[0] == ["amd1", "package-0", "dram-0"]
-    assert opened(gpus=("0",))[0] == ["amd0", "dram-0"]
+    assert opened()[0] == ["package-0", "dram-0", "amd1"]
+    assert opened(gpus=("0",))[0] == ["dram-0", "amd0"]
     with pytest.raises(UsageError, match="0 is AMD APU; 1 is AMD GPU"):
         opened(gpus=("2",))
 

@@ -9,16 +9,19 @@ from ipw.telemetry.sensors import Channel, Device, UnavailableError
 def find(sys_dir: str = "/sys") -> list[Channel]:
     """A whole laptop while it is unplugged, on Linux. Not yet run on the hardware."""
     root = Path(sys_dir, "class/power_supply")
-    # A mouse's or a headset's battery has the scope Device.
-    supplies = [supply for supply in sorted(root.glob("*")) if _text(supply / "scope") != "Device"]
-    batteries = [own for own in supplies if _text(own / "type") == "Battery" or own.name.startswith("BAT")]
+
+    def supplies() -> list[Path]:
+        # A mouse's or a headset's battery has the scope Device.
+        return [supply for supply in sorted(root.glob("*")) if _text(supply / "scope") != "Device"]
+
+    batteries = [own for own in supplies() if _text(own / "type") == "Battery" or own.name.startswith("BAT")]
     if not batteries:
         raise UnavailableError(f"{root} shows no battery.")
 
     def watts() -> float:
         giving = [battery for battery in batteries if _text(battery / "status") == "Discharging"]
         # Under load a battery also discharges beside a weak charger, and then gives only a part.
-        if not giving or any(_text(own / "online") in ("1", "2") for own in supplies if own not in batteries):
+        if not giving or any(_text(own / "online") in ("1", "2") for own in supplies() if own not in batteries):
             raise ValueError("the laptop is plugged in")
         if not (total := sum(map(_watts, giving))):
             raise ValueError("the battery reports 0 W")
