@@ -11,6 +11,11 @@ NO_NUMBER = "It reports neither energy nor power"
 _Sensors = TypeVar("_Sensors", bound=SensorFacts | SharedSensors)
 
 
+def why_no_number(reason: str) -> str:
+    """The cause alone, from a probe's reason that starts with `NO_NUMBER`."""
+    return f"{reason.partition(', so its joules')[0]}."
+
+
 def left_out(id: str, why: str) -> Note:
     """For any device that gives no number. `why` is a sentence."""
     return Note("sensor_unreadable", f"{id} is left out of the joules. {why}", "See ipw doctor.")
@@ -37,7 +42,7 @@ def without_meterless(sensors: _Sensors) -> _Sensors:
         return sensors
     said = sensor_notes(facts["warnings"], facts.get("warning_records", []))
     notes = [note for note in said if not any(note.cause.endswith(reasons[id].partition(". ")[0] + ".") for id in gone)]
-    notes += [left_out(id, f"{NO_NUMBER}.") for id in gone]
+    notes += [left_out(id, why_no_number(reasons[id])) for id in gone]
     if not any(device["kind"] == "gpu" for device in devices):
         notes.append(model_not_metered(gone))
     return cast(_Sensors, {**facts, "devices": devices, **warned(notes)})

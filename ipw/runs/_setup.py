@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ipw._parts import named_by, resolve
 from ipw._records.blame import blame_of
 from ipw._records.calls import AgentFacts
-from ipw._records.meterless import NO_NUMBER
+from ipw._records.meterless import NO_NUMBER, why_no_number
 from ipw._records.run import RunFacts, Scope
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
@@ -143,7 +143,7 @@ def open_sampler(config: RunConfig, connection: Connection, before: RunFacts | N
 def _refuse_blind(sampler: Sampler) -> None:
     reasons = {id: probe["reason"] for id, probe in sampler.facts["probe"].items()}
     if reasons and all(reason.startswith(NO_NUMBER) for reason in reasons.values()):
-        said = "".join(f"{id}: {reason.partition(', so its')[0]}.\n" for id, reason in reasons.items())
+        said = "".join(f"{id}: {why_no_number(reason)}\n" for id, reason in reasons.items())
         raise UsageError(f"{said}No device can be read, so nothing was metered. Leave --sensors out, or add --meter.")
 
 
