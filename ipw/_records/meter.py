@@ -47,6 +47,8 @@ class ExaminedDevice(DeviceRecord):
     watts: float | None
     step_seconds: float | None
     resolves_seconds: float | None
+    # How long a run must be for its total to be within 2%.
+    least_run_seconds: float | None
     probe: Probe
 
 

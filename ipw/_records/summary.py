@@ -88,6 +88,7 @@ class DeviceJoules(DeviceName):
 
     source: Literal["counter", "power", "estimate"]
     meter: str | None
+    host_meter: NotRequired[str | None]
     joules: float | None
     idle_watts: float | None
 

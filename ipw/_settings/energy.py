@@ -37,7 +37,11 @@ class DeviceSettings(SensorSettings):
     """Devices"""
 
     meter: tuple[str, ...] | None = setting(
-        None, "Address of ipw meter serve on the model's host. Repeat it for several hosts.", metavar="URL", commas=True
+        None,
+        "Address of ipw meter serve on the model's host, or prometheus:URL, shelly:URL, tasmota:URL or redfish:URL. "
+        "Repeat it for several.",
+        metavar="URL",
+        commas=True,
     )
 
 
@@ -46,7 +50,7 @@ class EnergySettings(DeviceSettings):
     """Energy"""
 
     energy_scope: Literal["full", "client"] | None = setting(
-        None, "Whether the sensors see the model's work. Default: full if it runs here, or with --meter."
+        None, "Whether the sensors see the model's work. Default: full if it runs here, or on a meter's host."
     )
     idle_seconds: float = setting(
         3.0,

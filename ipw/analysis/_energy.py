@@ -101,6 +101,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
             "source": device.source,
             "name": device.name,
             "meter": device.meter,
+            "host_meter": device.host_meter,
             "joules": joules[device],
             "idle_watts": pd.Series(idle_watts[device], dtype=float).mean(),
         }

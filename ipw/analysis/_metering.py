@@ -12,7 +12,21 @@ from ipw._records.sensors import DeviceFacts, SensorFacts
 from ipw._records.shared import SharedDevice, SharedSensors
 from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
-from ipw.energy import Account, Curve, Device, Ledger, Rows, Usage, Work, attribute, counted, curve_of, without
+from ipw.energy import (
+    Account,
+    Curve,
+    Device,
+    Ledger,
+    Rows,
+    Usage,
+    Work,
+    attribute,
+    counted,
+    curve_of,
+    is_slow,
+    least_run_seconds,
+    without,
+)
 from ipw.telemetry import ReadingsFile, Span, Timeline
 
 _BY_SENSOR = {
@@ -73,7 +87,7 @@ class Sensed:
                 device, curve = self._remote(device, curve, timeline)
             self.curves[device] = curve
             self.last_unix = max(self.last_unix, readings.unix.max(initial=0))
-            thirds = _thirds_watts(curve, idle)
+            thirds = _thirds_watts(curve, _whole_steps(curve, idle) if is_slow(device) else idle)
             self.idle_watts[device] = float(thirds.mean())
             if curve.faults:
                 cause = f"{device.id} {', and '.join(curve.faults)}."
@@ -105,6 +119,7 @@ class Sensed:
         basis = counted(self.curves)
         ledger = attribute({device: self.curves[device] for device in basis}, work)
         accounts = ledger.accounts
+        self.warnings += [note for note in _too_slow(self.curves, work) if note not in self.warnings]
         queries = self._columns({device: account.queries for device, account in accounts.items()})
         spans = self._columns({device: account.spans for device, account in accounts.items()})
         spans["attribution"] = pd.Series(ledger.attribution, dtype="str").where(spans.joules.notna())
@@ -184,6 +199,21 @@ def devices_in(sensors: SensorFacts | SharedSensors) -> list[Device]:
     """The devices of a recording."""
     records: Sequence[SharedDevice] = sensors["devices"]
     return [Device(**record) for record in records]
+
+
+def _whole_steps(curve: Curve, idle: tuple[float, float] | None) -> tuple[float, float] | None:
+    """Of the baseline. A step that reaches beyond it holds some of the work."""
+    inside = curve.unix[(curve.unix >= idle[0]) & (curve.unix <= idle[1])] if idle else np.empty(0)
+    return (inside[0], inside[-1]) if len(inside) > 1 else None
+
+
+def _too_slow(curves: dict[Device, Curve], work: Work) -> Iterator[Note]:
+    slow = [curve for device, curve in curves.items() if is_slow(device) and len(curve.joules)]
+    curve = max(slow, key=least_run_seconds, default=None)
+    if curve and (least := least_run_seconds(curve)) > work.query_end.max() - work.query_start.min():
+        step = curve.step_seconds
+        cause = f"A meter moves only every {step:.1f} s, so a total within 2% needs a run of {least:,.0f} s."
+        yield Note("meter_slow", cause, f"Run for longer, with --idle-seconds {max(2 * step + 1, 3):.0f} or more.")
 
 
 def _thirds_watts(curve: Curve, idle: tuple[float, float] | None) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ipw.energy._device import MOST_MISMATCH, Device, Gap, Source
+from ipw.energy._slow import held, is_slow
 from ipw.energy._ticks import tick_times
 
 # No single device draws this much, nor a whole machine that much, so a counter that says so has jumped.
@@ -45,6 +46,8 @@ class Curve:
     # What was wrong with the readings, each worded to follow the device's name.
     faults: list[str] = field(default_factory=list)
     counter_over_power: float | None = None
+    # Only for a slow source: how far off each step's joules may be.
+    doubt_joules: np.ndarray | None = None
 
     def between(self, borders: np.ndarray) -> np.ndarray:
         """Joules between `borders`. NaN where any part is unknown."""
@@ -67,6 +70,8 @@ def between(times: np.ndarray, amounts: np.ndarray, borders: np.ndarray) -> np.n
 def curve_of(device: Device, readings: Readings, gaps: Sequence[Gap] = ()) -> Curve:
     """The curve from the device's source, or from its power where the counter proves unsound."""
     of_joules, of_watts = ([gap for gap in gaps if gap.column == column] for column in ("joules", "watts"))
+    if is_slow(device) and (slow := _slow(device, readings, of_watts if device.source == "power" else of_joules)):
+        return slow
     power = _cut(_integrated(device, readings), of_watts)
     if device.source == "power" or np.count_nonzero(~np.isnan(readings.joules)) < 2:
         lost = ["gave no counter readings, so its power is integrated"] * (device.source != "power")
@@ -97,7 +102,42 @@ def without(curve: Curve, why: str, start_unix: float, end_unix: float) -> Curve
     return replace(curve, joules=joules, bridged=curve.bridged & ~lost, faults=[fault, *curve.faults])
 
 
-def _cut(curve: Curve, gaps: Sequence[Gap]) -> Curve:
+def least_run_seconds(curve: Curve) -> float:
+    """For a total within 2%. It may be off by one step at full load, and single moments of a load only average out."""
+    steps = 1 / 0.02
+    if curve.doubt_joules is not None and (joules := np.nansum(curve.joules)):
+        # The doubt is half the change between two readings, so their variance is twice its mean square.
+        deviation = np.sqrt(2 * np.mean(curve.doubt_joules**2)) / (joules / len(curve.joules))
+        steps = max(steps, (2 * deviation / 0.02) ** 2)
+    averaged = curve.source == "power" and curve.doubt_joules is None
+    return float(steps * (AVERAGE_SECONDS if averaged else curve.step_seconds))
+
+
+def _slow(device: Device, readings: Readings, gaps: Sequence[Gap]) -> Curve | None:
+    """None if there are too few readings."""
+    read = ~np.isnan(readings.watts if device.source == "power" else readings.joules)
+    if len(unix := readings.unix[read]) < 2 or unix[0] == unix[-1]:
+        return None
+    if device.source == "power":
+        last_seen = _last_seen(unix, readings.window_seconds[read])
+        own = held(device, unix, readings.watts[read], last_seen)
+        seconds, slack, step = np.diff(own.unix), np.full(len(own.unix), own.slack_seconds), own.step_seconds
+        curve = Curve(own.unix, own.watts * seconds, slack, seconds < 0, "power", step, own.faults)
+        doubt, untold = own.doubt_watts * seconds, own.unix[1:] >= unix[-1]
+        # Such as while the machine slept.
+        silent = np.flatnonzero(unix - last_seen > _LONGEST_POWER_GAP_SECONDS)
+        unread = [Gap("watts", "it was not read", last_seen[row], unix[row]) for row in silent]
+        gaps = [*gaps, *(gap for gap in unread if not any(g.start_unix < gap.end_unix <= g.end_unix for g in gaps))]
+    else:
+        curve = _counted(device, readings, _integrated(device, readings))
+        curve = replace(curve, slack_seconds=np.fmin(curve.slack_seconds, curve.step_seconds / 2))
+        doubt, untold = np.zeros(len(curve.joules)), curve.bridged
+    # Reads that fail for less than a step miss nothing.
+    cut = _cut(curve, gaps, max(1.5 * curve.step_seconds, _BRIEF_SECONDS))
+    return replace(cut, bridged=(cut.bridged | untold) & ~np.isnan(cut.joules), doubt_joules=doubt)
+
+
+def _cut(curve: Curve, gaps: Sequence[Gap], brief_seconds: float = _BRIEF_SECONDS) -> Curve:
     """`curve` with its steps unknown where reads failed, or marked as bridged where they failed only briefly."""
     if not gaps:
         return curve
@@ -107,7 +147,7 @@ def _cut(curve: Curve, gaps: Sequence[Gap]) -> Curve:
         begun = np.searchsorted(np.sort(start[chosen]), curve.unix[1:])
         return begun > np.searchsorted(np.sort(end[chosen]), curve.unix[:-1], "right")
 
-    lost, brief = touched(end - start > _BRIEF_SECONDS), touched(end - start <= _BRIEF_SECONDS)
+    lost, brief = touched(end - start > brief_seconds), touched(end - start <= brief_seconds)
     joules, faults = np.where(lost, np.nan, curve.joules), _failures(gaps) + curve.faults
     return replace(curve, joules=joules, bridged=brief & ~np.isnan(joules), faults=faults)
 

@@ -1,6 +1,6 @@
 """Split a curve's steps at the borders of the work, and say how far off each cut may be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ipw.energy._curve import Curve, between
 from ipw.energy._levels import Levels, fit_levels
 from ipw.energy._model import overlaps
 from ipw.energy._response import Response
+from ipw.energy._slow import cut_errors
 
 # How far beyond its readings a recording is extrapolated.
 _REACH_SECONDS = 1.5
@@ -43,6 +44,10 @@ def split(
     if np.isnan(curve.joules).all():
         unknown = np.full(len(borders) - 1, np.nan)
         return Split(unknown, np.zeros(len(borders)), np.zeros(len(unknown)), [], 0, 0, np.inf, None)
+    if curve.doubt_joules is not None:
+        # Its steps are whole, as a counter's are.
+        stepped = replace(curve, source="counter", doubt_joules=None)
+        return _widened(split(stepped, borders, states, clock_error_seconds, early_seconds), curve, borders, states)
     levels, *rivals = fit_levels(curve, borders, states, (-clock_error_seconds - early_seconds, clock_error_seconds))
     response = levels.response
     best = _Pieces(curve, borders, levels, response.ramp_seconds)
@@ -62,6 +67,34 @@ def split(
     errors, guessed = best.border_errors(borders), best.guessed_joules(borders, most_watts)
     least_watts = np.nanmin(best.step_watts[whole])
     return Split(joules, errors, guessed, others, least_watts, most_watts, max(curve.step_seconds, blur), response)
+
+
+def _widened(fitted: Split, curve: Curve, borders: np.ndarray, states: np.ndarray) -> Split:
+    """For a slow source, whose steps are too few to trust a fit: bounds for any load between its least and most."""
+    assert curve.doubt_joules is not None
+    watts, seconds = curve.joules / np.diff(curve.unix), np.diff(borders)
+    outside = (curve.unix[1:] <= borders[0]) | (curve.unix[:-1] >= borders[-1])
+    # Without a step at rest, the least is not known; and without one that is all work, nor is the most.
+    least = np.nanmin(watts) if (outside & ~np.isnan(watts)).any() else 0.0
+    busy = between(borders - borders[0], seconds * (states > 0), curve.unix.clip(*borders[[0, -1]]) - borders[0])
+    telling = (busy > busy.max() / 2) & ~np.isnan(watts)
+    while_busy = least + ((watts - least) * np.diff(curve.unix))[telling] / busy[telling]
+    most = max(np.nanmax(watts + curve.doubt_joules / np.diff(curve.unix)), while_busy.max(initial=0))
+    even = np.where(np.isnan(even := curve.between(borders)) | np.isnan(fitted.joules), fitted.joules, even)
+    most, doubt = _HEADROOM * most, curve.doubt_joules
+    if doubt.any():
+        # One moment of a step in which the work changed says nothing of the rest of it.
+        changed = np.diff(np.searchsorted(borders, curve.unix)) > 0
+        doubt = np.fmax(doubt, changed * np.maximum(most - watts, watts - least) * np.diff(curve.unix))
+    doubt = np.nan_to_num(between(curve.unix, doubt, borders))
+    # A counter's move that is placed wrongly shifts all its watts, and a power reading's only their change.
+    shifted = np.median(curve.slack_seconds) * (most - least * (curve.source == "power"))
+    return replace(
+        fitted,
+        border_errors=cut_errors(curve.unix, curve.joules, borders, least, most) + shifted,
+        others=[even - doubt, even + doubt],
+        most_watts=max(fitted.most_watts, most),
+    )
 
 
 class _Pieces:

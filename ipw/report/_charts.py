@@ -8,7 +8,7 @@ import numpy as np
 
 from ipw._records.summary import Metric, Summary
 from ipw.analysis import Comparison, Results, figure, numbers, outcomes, percent, power_of
-from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of
+from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of, wall_parts
 
 Shape = Literal["line", "whiskers", "dots", "markers", "bars", "bands", "slivers"]
 # Light, then dark.
@@ -152,19 +152,27 @@ def _where(summary: Summary) -> list[Chart]:
         )
         for row in summary["by_outcome"]
     ]
+    wall = wall_parts(summary)
+    by_device = [
+        (label[0].upper() + label[1:], joules, {"GPU": "blue", "CPU": "amber", "DRA": "green"}.get(label[:3], "grey"))
+        for label, joules in wall.items()
+        if wall["the rest"] >= 0
+    ]
     charts = []
     for name, title, bars in [
         ("parts", "Where the joules went", by_part),
         ("outcomes", "Joules by outcome", by_outcome),
+        ("wall", "The whole machine's joules", by_device),
     ]:
         if not bars:
             continue
+        whole = sum(wall.values()) if name == "wall" else totals["joules"]
         top = max(len(bars), 3)
         marks = [
             Mark(
                 "bands",
                 "grey",
-                np.array([[0, top - i - 0.85, totals["joules"], top - i - 0.5] for i in range(len(bars))]),
+                np.array([[0, top - i - 0.85, whole, top - i - 0.5] for i in range(len(bars))]),
             )
         ]
         marks += [
@@ -172,7 +180,7 @@ def _where(summary: Summary) -> list[Chart]:
             for i, (_, joules, colour) in enumerate(bars)
         ]
         labels = [
-            (0.0, top - i - 0.5, f"{label}: {percent(joules / totals['joules'])}, {figure(joules)} J")
+            (0.0, top - i - 0.5, f"{label}: {percent(joules / whole)}, {figure(joules)} J")
             for i, (label, joules, _) in enumerate(bars)
         ]
         charts.append(Chart(name, f"{title} ({source_of(summary)})", None, None, marks, labels, y_top=top))

@@ -23,6 +23,7 @@ _PHASES = {
     "stream": "from the times of streamed tokens",
     "fitted": "estimated from token counts",
 }
+_OVER_THE_WALL = "The devices drew more than the whole machine. Check that its meter sees every supply of this one."
 # With more runs than this, only the pairs that hold a group's cheapest run are put into words.
 _ALL_PAIRS_UP_TO = 3
 
@@ -75,6 +76,21 @@ def parts_of(totals: Totals) -> dict[str, float]:
     if tools is None:
         return {"model": model, "tools and overhead": rest}
     return {"model": model, "tools": tools, "overhead": rest}
+
+
+def wall_parts(summary: Summary) -> dict[str, float]:
+    """How the whole machine's joules divide, where those of its devices are known too."""
+    devices, total = summary["energy_basis"], summary["totals"]["machine_joules"]
+    # The client's devices are no part of another host's machine.
+    hosts = {own.get("host_meter") for own in summary["machines"] if own not in devices}
+    inside = [own for own in devices if own.get("host_meter") in hosts]
+    if not total or not inside or any(own["joules"] is None for own in inside):
+        return {}
+    parts: dict[str, float] = {}
+    for own in sorted(inside, key=lambda own: ("gpu", "cpu", "dram").index(own["kind"])):
+        name = own["kind"].upper() + " (estimated)" * (own["source"] == "estimate")
+        parts[name] = parts.get(name, 0) + (own["joules"] or 0)
+    return parts | {"the rest": total - sum(parts.values())}
 
 
 def _left_out(metric: Metric, of: str) -> str:
@@ -159,6 +175,9 @@ def _energy(summary: Summary) -> dict[str, str]:
         source = "estimated" if any(own["source"] == "estimate" for own in machines) else "measured"
         joules = sum(math.nan if own["joules"] is None else own["joules"] for own in machines)
         shown["Whole machine"] = f"{figure(joules)} J {source}, of which its devices drew a part"
+        if wall := wall_parts(summary):
+            divided = ", ".join(f"{name} {percent(own / sum(wall.values()))}" for name, own in wall.items())
+            shown["At the wall"] = divided if wall["the rest"] >= 0 else _OVER_THE_WALL
     if totals["joules"] and summary["energy_scope"] != "client":
         split = ", ".join(f"{name} {percent(joules / totals['joules'])}" for name, joules in parts_of(totals).items())
         shown["Split"] = ". ".join(filter(None, [split or "unknown", summary["energy_reasons"].get("tool_joules")]))

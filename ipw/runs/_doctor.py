@@ -8,11 +8,12 @@ from ipw._records.meter import Diagnosis, ExaminedDevice
 from ipw._records.note import warned
 from ipw._settings.energy import EnergySettings
 from ipw.analysis import plain, source_of
-from ipw.energy import AVERAGE_SECONDS, RESOLVING_STEPS, counted
+from ipw.energy import AVERAGE_SECONDS, RESOLVING_STEPS, counted, is_slow, least_run_seconds
 from ipw.runs._recorder import without_a_folder
 from ipw.telemetry import Sampler
 
 _SECONDS = 1.0
+_OF_METERS = ("meter_repeats", "sensors_overlap")
 
 
 def examine(settings: EnergySettings) -> Diagnosis:
@@ -24,7 +25,7 @@ def examine(settings: EnergySettings) -> Diagnosis:
     devices: list[ExaminedDevice] = []
     for record, (device, curve) in zip(sampler.facts["devices"], sensed.curves.items(), strict=True):
         known = ~np.isnan(curve.joules)
-        coarsest = AVERAGE_SECONDS if curve.source == "power" else curve.step_seconds
+        coarsest = AVERAGE_SECONDS if curve.source == "power" and not is_slow(device) else curve.step_seconds
         found: ExaminedDevice = {
             **record,
             "source": curve.source,
@@ -32,6 +33,7 @@ def examine(settings: EnergySettings) -> Diagnosis:
             "watts": curve.joules[known].sum() / np.diff(curve.unix)[known].sum() if known.any() else None,
             "step_seconds": curve.step_seconds,
             "resolves_seconds": RESOLVING_STEPS * coarsest if known.any() else None,
+            "least_run_seconds": least_run_seconds(curve) if known.any() else None,
             "probe": sampler.facts["probe"][device.id],
         }
         devices.append(found)
@@ -40,6 +42,8 @@ def examine(settings: EnergySettings) -> Diagnosis:
         "devices": devices,
         "unavailable": sampler.facts["unavailable"],
         # The sampler's own warnings would repeat what is said of each device and sensor.
-        **warned(note for note in sensed.warnings if str(note) not in sampler.facts["warnings"]),
+        **warned(
+            note for note in sensed.warnings if note.code in _OF_METERS or str(note) not in sampler.facts["warnings"]
+        ),
     }
     return plain(diagnosis)

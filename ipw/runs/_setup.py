@@ -30,7 +30,7 @@ from ipw.models import (
 from ipw.runs._scoring import open_scorer
 from ipw.runs._waiting import PING_SECONDS, wait_for_server
 from ipw.scoring import Scorer
-from ipw.telemetry import Sampler, now
+from ipw.telemetry import Sampler, address_of, now, sees_host
 from ipw.tools import Tool, tools_for
 
 _CHECKED_TRUTHS = 200
@@ -68,6 +68,8 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
         _refuse_unused_settings(config)
     for sensor in sorted(set(config.sensors) - {"auto"}):
         resolve("sensor", sensor)
+    for meter in config.meter or ():
+        address_of(meter)
     check_spec(config.model, config.base_url)
     if config.max_cost is not None:
         _check_priced(config)
@@ -93,7 +95,12 @@ def _refuse_unused_settings(config: RunConfig) -> None:
 
 
 def _agents_connection(config: RunConfig) -> Connection | None:
-    return own_connection(config.agent, config, scope_is_known=bool(config.energy_scope or config.meter))
+    return own_connection(config.agent, config, scope_is_known=bool(config.energy_scope) or _is_served(config))
+
+
+def _is_served(config: RunConfig) -> bool:
+    """Whether `ipw meter serve` is among the meters."""
+    return None in map(address_of, config.meter or ())
 
 
 def _check_truths(questions: Questions, scorer: Scorer) -> None:
@@ -134,12 +141,18 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
 def open_sampler(config: RunConfig, connection: Connection) -> Sampler:
     """The probed sensors. GPUs are left out if the embedded engine uses none."""
     use_gpus = connection.engine_facts.get("gpu", True) or config.gpus is not None
-    return Sampler(config, use_gpus=use_gpus, model_here=connection.engine is not None)
+    model_here = connection.engine is not None
+    if _is_served(config) and not model_here:
+        return Sampler(config, use_gpus=use_gpus)
+    elsewhere = connection.scope == "client" and scope_of(config, connection) == "full"
+    return Sampler(config, use_gpus=use_gpus, model_here=model_here, seen="other" if elsewhere else "this")
 
 
 def scope_of(config: RunConfig, connection: Connection) -> Scope:
     """`full` if the sensors see the model's work, else `client`."""
-    return config.energy_scope or ("full" if config.meter and not connection.hosted else connection.scope)
+    url = str(getattr(connection.model, "base_url", None) or config.base_url or "")
+    seen = not connection.hosted and sees_host(config.meter or (), url)
+    return config.energy_scope or ("full" if seen else connection.scope)
 
 
 def connected(config: RunConfig) -> Connection:

@@ -1,23 +1,24 @@
 """Start and stop the sampler. It is a process of its own, since a tool that holds the GIL would stall a thread."""
 
 import contextlib
-import csv
 import dataclasses
 import logging
-import os
 import sys
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from ipw._child import Child
 from ipw._keeper import Keeper
 from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
-from ipw.energy import Device, counted
-from ipw.errors import IpwError
+from ipw.energy import Device, counted, is_slow
+from ipw.errors import IpwError, UsageError
 from ipw.telemetry._clock import ANCHOR_SECONDS, now
-from ipw.telemetry._poller import HEADER
+from ipw.telemetry._meters.address import Address, address_of, hosts_of
+from ipw.telemetry._meters.joining import Wanted
+from ipw.telemetry._moves import latest, moves, wait_for_moves
 from ipw.telemetry._remote.follower import Follower
 from ipw.telemetry._remote.wire import kernel
 from ipw.telemetry._sampling import offered_by
@@ -32,34 +33,51 @@ class Sampler:
     """Greets the meters and probes the sensors at once, and records from `start` until `close`.
 
     The model is taken to run on the meters' machines, if there are any, unless `model_here` says otherwise.
+    Exporters and plugs see `this` machine or the model's `other` one, where `seen` tells; else their addresses do.
     """
 
-    def __init__(self, settings: EnergySettings, *, use_gpus: bool = True, model_here: bool = False) -> None:
-        model_here |= not settings.meter
-        use_gpus &= model_here or settings.gpus is not None
+    def __init__(
+        self,
+        settings: EnergySettings,
+        *,
+        use_gpus: bool = True,
+        model_here: bool = False,
+        seen: Literal["this", "other"] | None = None,
+    ) -> None:
+        given = {f"meter{number}": meter for number, meter in enumerate(settings.meter or (), 1)}
+        addresses = {name: address for name, meter in given.items() if (address := address_of(meter))}
+        self._slow: list[Device] = []
         self._followers: list[Follower] = []
         self.devices: list[Device] = []
         claimed: set[str] = set()
         hosts: dict[str, str | None] = {kernel(): None}
+        served: dict[str, str | None] = {}
         with contextlib.ExitStack() as stack:
-            for number, url in enumerate(settings.meter or (), 1):
+            for name in (name for name in given if name not in addresses):
                 # Only a remote meter needs pydantic, which scripts/check_gpu does without.
                 from ipw.telemetry._remote.link import Link
 
-                link = stack.enter_context(contextlib.closing(Link(url)))
-                self._followers.append(follower := Follower(link, f"meter{number}", claimed))
+                link = stack.enter_context(contextlib.closing(Link(given[name])))
+                self._followers.append(follower := Follower(link, name, claimed))
                 stack.callback(follower.wait)
                 beside = not model_here or follower.about.kernel == kernel()
                 host = hosts.setdefault(follower.about.kernel, follower.name)
+                served[urlsplit(link.url).hostname or ""] = host
                 self.devices += [
                     dataclasses.replace(own, beside_model=beside, host_meter=host) for own in follower.devices
                 ]
+            wanted = _placed(given, addresses, served, seen)
+            model_here |= not served and not any(meter["host"] for meter in wanted)
+            use_gpus &= model_here or settings.gpus is not None
             self._start_process(stack, outside=not {"auto", *_BUILT_IN}.issuperset(settings.sensors))
             request = {"names": settings.sensors, "offered": offered_by(settings), "use_gpus": use_gpus}
-            meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed]}
+            meters = {"remote": [device.record() for device in self.devices], "claimed": [*claimed], "meters": wanted}
             self.facts: SensorFacts = self._ask(request | meters | {"search_path": [*map(str, sys.path)]})
             self._open = stack.pop_all()
-        self.devices += [dataclasses.replace(Device(**own), beside_model=model_here) for own in self.facts["devices"]]
+        self.devices += [
+            dataclasses.replace(own, beside_model=model_here == (own.host_meter is None))
+            for own in (Device(**record) for record in self.facts["devices"])
+        ]
         self.facts["devices"] = [device.record() for device in self.devices]
         for follower in self._followers:
             self.facts["probe"] |= follower.probe
@@ -98,18 +116,22 @@ class Sampler:
         self._ask({"path": str(path), "anchor_seconds": ANCHOR_SECONDS})
         for follower in self._followers:
             follower.start(path)
+        slow = [device for device in self.devices if is_slow(device) and not device.meter]
+        # A counter's first value is of unknown age, so its joules are known only from its first move on.
+        wait_for_moves(path, [own for own in slow if own.source != "power"], len(self.devices), self._child.failure)
+        self._slow = slow
 
     def watts(self, seconds: float = 2, devices: list[Device] | None = None) -> float | None:
         """The power of `devices`, or of all, in the last `seconds` or so."""
-        with self._path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8192 * len(self.devices)))
-            rows = list(csv.DictReader(file.read().decode().split("\n")[1:-1], HEADER.strip().split(",")))
         total, since = 0.0, now() - seconds
         ahead: dict[str | None, float] = {follower.name: follower.ahead_seconds for follower in self._followers}
-        for device in counted(self.devices) if devices is None else devices:
+        wanted = counted(self.devices) if devices is None else devices
+        for device, own in latest(self._path, wanted, len(self.devices)).items():
             column = "watts" if device.source == "power" else "joules"
-            own = [(float(r["unix"]), float(r[column])) for r in rows if r["device"] == device.id and r[column]]
-            own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]
+            if column == "joules" and is_slow(device):
+                own = moves(own)[-2:]
+            else:
+                own = [reading for reading in own if reading[0] - ahead.get(device.meter, 0) > since]
             if len(own) < 2 or (column == "joules" and own[-1][1] < own[0][1]):
                 return None
             total += own[-1][1] if column == "watts" else (own[-1][1] - own[0][1]) / (own[-1][0] - own[0][0])
@@ -123,4 +145,22 @@ class Sampler:
         """Take a last reading of every device, and end the process. A meter that is away gets a little time."""
         for follower in self._followers:
             follower.end()
-        self._open.close()
+        slow, self._slow = self._slow, []
+        with self._open:
+            if slow:
+                wait_for_moves(self._path, slow, len(self.devices), self._child.failure)
+
+
+def _placed(
+    given: dict[str, str], addresses: dict[str, Address], served: dict[str, str | None], seen: str | None
+) -> list[Wanted]:
+    """A plug's address does not tell which machine it feeds, so that is taken to be the model's."""
+    if len({(own.kind, own.url.rstrip("/"), *own.options.items()) for own in addresses.values()}) < len(addresses):
+        raise UsageError("--meter names one meter twice, so it would count twice. Leave one out.")
+    hosts = dict.fromkeys(addresses) if seen == "this" else hosts_of(addresses, served)
+    wall = next(filter(None, [*served.values(), *hosts.values()]), None) if seen != "this" else None
+    if seen == "other" and not wall and not hosts and not served:
+        wall = next(iter(addresses), None)
+    return [
+        {"name": name, "given": given[name], "host": hosts.get(name, wall), "wall_host": wall} for name in addresses
+    ]

@@ -15,6 +15,7 @@ from ipw.energy import Device
 from ipw.errors import UsageError
 from ipw.telemetry._finding import Offered, check_apart, find_readers
 from ipw.telemetry._gaps import append_reason
+from ipw.telemetry._meters.joining import with_meters
 from ipw.telemetry._poller import HEADER, LAST_SECONDS, Recording, sample
 from ipw.telemetry._probe import probe_all
 from ipw.telemetry._reader import Reader
@@ -84,7 +85,8 @@ def _main() -> None:
 
     parent.when_gone(end)
     try:
-        readers, facts = open_sensors(**request | {"remote": [Device(**device) for device in request["remote"]]})
+        request["remote"] = [Device(**device) for device in request["remote"]]
+        readers, facts = with_meters(open_sensors, **request)
     except UsageError as error:
         parent.reply({"refusal": str(error)})
         return

@@ -15,6 +15,10 @@ _HOW = {
 }
 
 
+def _time(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
 @with_flags(DeviceSettings)
 def command(as_json: Json = False, **settings: Any) -> None:
     """Show what can be measured on this machine and how finely, and the remedy for what cannot."""
@@ -32,9 +36,11 @@ def command(as_json: Json = False, **settings: Any) -> None:
         lines.append(f"  {device['probe']['reason']}")
         if device["watts"] is not None and device["step_seconds"] and device["resolves_seconds"]:
             lines.append(
-                f"  {device['watts']:.1f} W now, in steps of {device['step_seconds'] * 1000:.0f} ms. "
-                f"Spans under {device['resolves_seconds'] * 1000:.0f} ms are interpolated."
+                f"  {device['watts']:.1f} W now, in steps of {_time(device['step_seconds'])}. "
+                f"Spans under {_time(device['resolves_seconds'])} are interpolated."
             )
+        if (least := device["least_run_seconds"] or 0) >= 1:
+            lines.append(f"  For a total within 2%, a run must last {least:,.0f} s.")
         if device["meter"]:
             lines.append(f"  Its clock is known to {device['clock_error_seconds'] * 1000:.1f} ms.")
     lines += [f"{name}: not available\n  {why}" for name, why in found["unavailable"].items()]

@@ -15,7 +15,7 @@ from ipw._settings.energy import EnergySettings
 from ipw.errors import IpwError
 from ipw.runs._recorder import Recorder
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
-from ipw.telemetry import Sampler, find_readers, now, offered_by
+from ipw.telemetry import KINDS, Sampler, find_readers, now, offered_by
 
 # In order: each block's kinds of call, and whether several go at a time. A mix lasts twice as long as the others.
 BLOCKS: dict[str, tuple[tuple[Kind, ...], bool]] = {
@@ -55,7 +55,7 @@ def record(
     floors = [_POWER_SECONDS if d.source == "power" else _LEAST_TICKS * (d.tick_seconds or 0) for d in sampler.devices]
     least = max([_LEAST_SECONDS, *floors])
     trial = Trial(concurrency, max(settings.idle_seconds, least), {}, {}, sampler.facts)
-    measured = {device.id for device in sampler.devices if device.source != "estimate" and not device.meter}
+    measured = {d.id for d in sampler.devices if d.source != "estimate" and not d.meter and d.sensor not in KINDS}
     found = find_readers(settings.sensors, offered_by(settings))[0] if measured else []
     channels = [own for own in found if own.device.id in measured]
 

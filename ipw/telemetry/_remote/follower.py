@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 from ipw._records.note import Note, sensor_notes
 from ipw._records.sensors import Probe
 from ipw._text import inert
+from ipw.energy import is_slow
 from ipw.errors import IpwError, UsageError
 from ipw.telemetry._clock import now
 from ipw.telemetry._gaps import MOST_REASONS, append_reason
@@ -59,6 +60,7 @@ class Follower:
         # A counter that ticks, and averaged power, tell of the work a little after it.
         late = any(d.kind == "gpu" or d.source == "power" for d in own)
         self._linger_seconds = POWER_LINGER_SECONDS if late else _POLL_SECONDS
+        self._linger_seconds += max((d.tick_seconds or 0 for d in own if is_slow(d)), default=0)
         self.failure: str | None = None
         # Roughly how far the meter's clock is ahead.
         self.ahead_seconds = 0.0
@@ -78,6 +80,7 @@ class Follower:
         """The work is over: fetch what a late sensor still has to say of it, and no more."""
         if not self._ended.is_set():
             self._wanted_until, self._deadline = now() + self._linger_seconds, now() + LAST_WAIT_SECONDS
+            self._deadline += self._linger_seconds
             self._ended.set()
 
     def wait(self) -> None:
