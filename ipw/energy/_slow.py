@@ -11,7 +11,7 @@ from ipw.energy._ticks import tick_times
 _SLOW_SECONDS = 0.5
 # These report the mean of each step. Any other may report one moment of it.
 _AVERAGING = ("shelly", "tasmota")
-_TELLING_MOVES = 10
+_TELLING_MOVES, _STUCK_STEPS = 10, 30
 
 
 def is_slow(device: Device) -> bool:
@@ -44,6 +44,8 @@ def held(device: Device, unix: np.ndarray, watts: np.ndarray, last_seen: np.ndar
         if len(gaps) >= _TELLING_MOVES and shortest > 1.8 * step:
             faults = [f"moved only every {shortest:.1f} s, so its bounds may be too narrow for a step of {step:g} s"]
         step = min(step, shortest)
+    if not len(moved) and unix[-1] - unix[0] > _STUCK_STEPS * step:
+        faults = [f"reported {watts[0]:g} W throughout, so it may be stuck"]
     times = np.maximum.accumulate(times)
     # Each stretch between two moves is cut into whole steps, and the first and the last as far as they reach.
     ends = np.r_[unix[0] - step, times, unix[-1]]

@@ -5,7 +5,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import pandas as pd
 
+from tests.support.files import outside_data
 from tests.support.readings import readings
 
 
@@ -52,3 +54,21 @@ def polled(rng, joules_at, start, end, step, tells="mean", poll=0.25):
         return readings(unix, joules=1e6 + joules_at(told), window=window)
     over = step if tells == "mean" else 0.1
     return readings(unix, watts=np.round((joules_at(told) - joules_at(told - over)) / over, 1), window=window)
+
+
+SHUNTS = ("square-3090", "square-A100", "step-4090", "step-A100")
+
+
+class Shunt:
+    """A real GPU's watts in each millisecond. It rests as long as is asked before and after them."""
+
+    def __init__(self, name):
+        unix, self.watts = pd.read_csv(outside_data(f"energy/{name}-meter-1ms.csv")).to_numpy().T
+        marks = pd.read_csv(outside_data(f"energy/{name}-timestamps.csv")).iloc[:, 0] / 1e6
+        self.start, self.end = marks.min(), marks.max()
+        self._unix = np.r_[unix[0] - 100, unix, unix[-1] + 100]
+        watts = np.r_[self.watts[:500].mean(), self.watts[:-1], self.watts[-500:].mean()]
+        self._joules = np.r_[0, np.cumsum(watts * np.diff(self._unix))]
+
+    def joules_at(self, unix):
+        return np.interp(unix, self._unix, self._joules)

@@ -54,8 +54,9 @@ class Site:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise MeterError("its certificate is not trusted (set SSL_CERT_FILE, or add #verify=no)") from None
             raise MeterError(f"it cannot be reached ({error})") from None
-        except httpx.HTTPError as error:
-            raise MeterError(f"its reply is broken ({type(error).__name__})") from None
+        except (httpx.HTTPError, UnicodeError, KeyError, NotImplementedError) as error:
+            # The last three are for a login that cannot be sent, or a challenge that cannot be met.
+            raise MeterError(f"the exchange with it failed ({type(error).__name__})") from None
         return body.decode(errors="replace")
 
     def json(self, url: httpx.URL, seconds: float = _READ_SECONDS) -> dict[str, Any]:

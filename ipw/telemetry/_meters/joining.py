@@ -36,20 +36,28 @@ def with_meters(open_sensors: Callable[..., _Opened], meters: Sequence[Wanted], 
     metered = [reader.device for own in found.values() for reader in own]
     readers, facts = open_sensors(**request | {"remote": [*remote, *metered]})
     notes, added = [], list[Reader]()
+    # A meter that was asked for goes before a battery or a supply's own figure.
+    if wall := next((own for own in metered if own.kind == "machine" and own.host_meter is None), None):
+        notes += [_repeats(own.device.id, wall) for own in readers if own.device.kind == "machine"]
+        readers = [own for own in readers if own.device.kind != "machine"]
     for own in found.values():
         others = [*remote, *(reader.device for reader in readers + added)]
         for kind in dict.fromkeys(reader.device.kind for reader in own):
             alike = [reader for reader in own if reader.device.kind == kind]
             ids, beside = ", ".join(reader.device.id for reader in alike), _beside(alike[0].device, others)
             if twin := next((other for reader in alike for other in others if _same(reader.device, other)), None):
-                cause = f"{ids} is left out, since {twin.id} reads the same {kind}."
-                notes.append(Note("meter_repeats", cause, "To use it instead, leave the other out."))
+                notes.append(_repeats(ids, twin))
                 continue
             if beside:
                 cause = f"{ids} and {beside[0].id} each read a {kind}, and these are added up."
                 notes.append(Note("sensors_overlap", cause, "If it is the same one, give only one --meter."))
             added += alike
     return _together(readers, added, remote, facts, notes) if meters else (readers, facts)
+
+
+def _repeats(ids: str, twin: Device) -> Note:
+    cause = f"{ids} is left out, since {twin.id} reads the same {twin.kind}."
+    return Note("meter_repeats", cause, "To use it instead, leave the other out of --sensors or --meter.")
 
 
 def _readers(meter: Wanted) -> list[Reader]:
