@@ -31,10 +31,14 @@ def result_of(trial: Trial, curves: dict[Device, Curve], raw: dict[str, Readings
     """The checks, and their sentence."""
     blocks = Blocks(trial, curves)
     if all(_stood_by(Blocks(trial, {device: curve})) for device, curve in blocks.curves.items()):
-        reason = f"No {blocks.kind.upper()} that is read drew more during the calls, so none runs the model."
+        reason = f"No {_kind(blocks)} that is read drew more during the calls, so none runs the model."
         return unchecked(reason, "Name the server's devices with --gpus or --sensors.")
     checks = [sensor(trial, curves, raw), mixed("calls", blocks), mixed("concurrency", blocks), steady(blocks)]
     return _result(checks, "; ".join(_clauses(checks, blocks, list(curves))))
+
+
+def _kind(blocks: Blocks) -> str:
+    return blocks.kind if blocks.kind == "machine" else blocks.kind.upper()
 
 
 def _stood_by(blocks: Blocks) -> bool:
@@ -62,7 +66,7 @@ def _clauses(checks: list[Check], blocks: Blocks, devices: list[Device]) -> Iter
         caveat = " (the server batches, so that is agreement and not truth)" if _batches(blocks) else ""
         gaps.append(f"{errors['concurrency']} at concurrency {blocks.trial.concurrency}{caveat}")
     if gaps:
-        energy = f"{'estimated' if estimated else 'measured'} {blocks.kind.upper()} energy"
+        energy = f"{'estimated' if estimated else 'measured'} {_kind(blocks)} energy"
         yield f"the mean {energy} attributed to mixed calls differed from that of like calls alone by {listed(gaps)}"
     if "steady" in errors:
         yield f"the machine varied by {errors['steady']}"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ipw._records.sensors import SensorFacts
 from ipw._settings.energy import EnergySettings
+from ipw.energy import counted, is_slow
 from ipw.errors import IpwError
 from ipw.runs._recorder import Recorder
 from ipw.runs._verify.calls import ANSWER_OVER_PROMPT, Call, Kind, Server
@@ -52,7 +53,10 @@ def record(
     server: Server, sampler: Sampler, settings: EnergySettings, path: Path, *, concurrency: int, seconds: float
 ) -> Trial:
     """Call the server for about `seconds`, while `sampler` appends to `path`. A rest lasts `idle_seconds` at least."""
-    floors = [_POWER_SECONDS if d.source == "power" else _LEAST_TICKS * (d.tick_seconds or 0) for d in sampler.devices]
+    floors = [
+        _POWER_SECONDS if d.source == "power" and not is_slow(d) else _LEAST_TICKS * (d.tick_seconds or 0)
+        for d in counted(sampler.devices)
+    ]
     least = max([_LEAST_SECONDS, *floors])
     trial = Trial(concurrency, max(settings.idle_seconds, least), {}, {}, sampler.facts)
     measured = {d.id for d in sampler.devices if d.source != "estimate" and not d.meter and d.sensor not in KINDS}
