@@ -33,12 +33,14 @@ class Child:
             pass_fds=shared,
             # Ctrl-C is for the parent, which still needs its helpers to close the books.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def ask(self, request: object) -> Any:
         """Send a request and wait for the reply."""
         assert self.process.stdin and self.process.stdout
-        with contextlib.suppress(BrokenPipeError):
+        # The pipe to a dead process gives EPIPE, or on Windows EINVAL.
+        with contextlib.suppress(OSError):
             self.process.stdin.write(json.dumps(request).encode() + b"\n")
         line = self.process.stdout.readline()
         if not line:
@@ -61,7 +63,7 @@ class Child:
     def close(self) -> None:
         """Ask the process to end, and wait until it has."""
         assert self.process.stdin and self.process.stdout
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self.process.stdin.close()
         try:
             self.process.wait(timeout=5)

@@ -24,7 +24,7 @@ from ipw._settings.energy import EnergySettings
 from ipw.agents._episode import Episode
 from ipw.models._connect import connect
 from ipw.telemetry._sampler import Sampler
-from scripts.speed import long_run
+from scripts.speed import long_run, plug
 from tests.support.gpu import SimulatedGpu, build_library
 from tests.support.server import ScriptedServer
 
@@ -103,11 +103,11 @@ def span(bench: Bench) -> Iterator[Row]:
 
 
 @contextlib.contextmanager
-def sampling(bench: Bench) -> Iterator[Sampler]:
-    """One simulated GPU, and the CPU."""
+def sampling(bench: Bench, meter: tuple[str, ...] | None = None) -> Iterator[Sampler]:
+    """The simulated GPUs, and the CPU."""
     before = dict(os.environ)
     os.environ.update(bench.gpu)
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Sampler(EnergySettings())) as started:
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Sampler(EnergySettings(meter=meter))) as started:
         os.environ.clear()
         os.environ.update(before)
         started.start(Path(folder) / "readings.csv")
@@ -115,11 +115,19 @@ def sampling(bench: Bench) -> Iterator[Sampler]:
 
 
 def sampler(bench: Bench) -> Iterator[Row]:
-    with sampling(bench) as started:
-        process = psutil.Process(started.pid)
-        process.cpu_percent()
-        time.sleep(15)
-        yield "The sampler, one GPU and the CPU", f"{process.cpu_percent():.1f}% of a core", "", ""
+    def share(of: Bench, meter: tuple[str, ...] | None = None) -> str:
+        with sampling(of, meter) as started:
+            process = psutil.Process(started.pid)
+            process.cpu_percent()
+            time.sleep(15)
+            return f"{process.cpu_percent():.1f}% of a core"
+
+    yield "The sampler, one GPU and the CPU", share(bench), "", ""
+    with tempfile.TemporaryDirectory() as folder, plug.serving() as url:
+        eight = SimulatedGpu(Path(bench.gpu["LD_LIBRARY_PATH"]), Path(folder), gpus=8)
+        meter = (f"shelly:{url}",) if any(Path(__file__).parents[1].glob("ipw/**/*shelly*.py")) else None
+        what = "The sampler, 8 GPUs, the CPU and a plug" if meter else "The sampler, 8 GPUs and the CPU"
+        yield what, share(Bench(bench.url, bench.peers, eight.env), meter), "", ""
 
 
 def start(bench: Bench) -> Iterator[Row]:

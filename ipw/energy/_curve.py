@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ipw.energy._batches import LATEST_BATCH, batch_seconds
 from ipw.energy._device import MOST_MISMATCH, Device, Gap, Source
 from ipw.energy._ticks import tick_times
 
@@ -45,6 +46,8 @@ class Curve:
     # What was wrong with the readings, each worded to follow the device's name.
     faults: list[str] = field(default_factory=list)
     counter_over_power: float | None = None
+    # Whether it is a counter that stands still for long between its moves. The step is then the longest of those.
+    batched: bool = False
 
     def between(self, borders: np.ndarray) -> np.ndarray:
         """Joules between `borders`. NaN where any part is unknown."""
@@ -150,10 +153,16 @@ def _integrated(device: Device, readings: Readings) -> Curve:
 def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
     read = ~np.isnan(readings.joules)
     unix, values = readings.unix[read], readings.joules[read]
-    moved = np.r_[True, (np.diff(values) != 0) | (device.source == "estimate")]
-    after, by, values = _last_seen(unix, readings.window_seconds[read])[moved], unix[moved], values[moved]
-    ticks = len(by) > 2 and np.median((by - after)[1:]) < 0.75 * np.median(np.diff(by[1:]))
-    if ticks:
+    moved, seen = np.r_[True, np.diff(values) != 0], _last_seen(unix, readings.window_seconds[read])
+    batch = batch_seconds(device, seen[moved], unix[moved], unix[-1])
+    # An estimate that stands still, and not for a batch, is of a device that is switched off.
+    rests = device.source == "estimate"
+    moved |= rests and not batch
+    after, by, values = seen[moved], unix[moved], values[moved]
+    ticks = bool(batch) or (len(by) > 2 and np.median((by - after)[1:]) < 0.75 * np.median(np.diff(by[1:])))
+    if batch:
+        times, slack, step = np.r_[by[0], (after + by)[1:] / 2], (by - after) / 2, batch
+    elif ticks:
         times, slack, step = tick_times(after[1:], by[1:])
         times, slack = np.r_[min(by[0], times[0] - 1e-6), times], np.r_[step, slack]
     else:
@@ -172,10 +181,10 @@ def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
     usual = np.median(watts[~jumped]) if (~jumped).any() else np.nan
     if device.wrap_joules:
         jumped |= seconds * usual > device.wrap_joules
-    patience = max(0.5, 5 * step) if len(by) > 2 else 0.5
+    patience = LATEST_BATCH * batch or (max(0.5, 5 * step) if len(by) > 2 else 0.5)
     expected = power.between(times)
     caught_up = np.where(np.isnan(expected), watts > 0.8 * usual, joules > 0.8 * expected)
-    frozen = (after[1:] - by[:-1] > patience) & ~caught_up
+    frozen = (after[1:] - by[:-1] > patience) & ~caught_up & (not rests)
     silent = (by - after)[1:] > max(patience, 2)
     broken = jumped | frozen
     # A counter can come back between two ticks, and then its first value is of unknown age.
@@ -186,17 +195,19 @@ def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
         # So is the very first value.
         times, slack, joules = times[1:], slack[1:], joules[1:]
     if (still := readings.unix[-1] - times[-1]) > patience:
-        times, slack, joules = np.r_[times, readings.unix[-1]], np.r_[slack, 0], np.r_[joules, np.nan]
-        frozen_seconds += still
+        times, slack, joules = np.r_[times, readings.unix[-1]], np.r_[slack, 0], np.r_[joules, 0 if rests else np.nan]
+        frozen_seconds += still * (not rests)
     faults = {
         f"has a counter that fell or jumped at {jumped.sum()} of its readings": jumped.any(),
         f"has a counter that stood still for {frozen_seconds:.1f} s": frozen_seconds,
         f"was not read for {seconds[silent].sum():.1f} s, so its joules there are spread by estimate": silent.any(),
+        "has a counter that moved only once, which gives no whole step": batch and not len(joules),
     }
     kept = np.flatnonzero(np.r_[np.diff(times) > 0, True])
     joules = np.add.reduceat(joules, kept[:-1]) if len(kept) > 1 else joules[:0]
     found = [fault for fault, happened in faults.items() if happened]
-    return Curve(times[kept], joules, slack[kept], np.zeros(len(joules), bool), device.source, step, found)
+    bridged = np.zeros(len(joules), bool)
+    return Curve(times[kept], joules, slack[kept], bridged, device.source, step, found, batched=bool(batch))
 
 
 def _bridge(counter: Curve, power: Curve) -> Curve:

@@ -46,7 +46,7 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, beyond: tu
     variance = np.max([fit.state_variance, *((own - fit.state_watts) ** 2 / 4 for own in rivals.values())], axis=0)
     deviation = np.sqrt(relative * model.scale**2 + variance[model.state])
     # Steps say little of a state that lasts milliseconds, but it cannot draw less than the device at rest.
-    rested = borders[0] - model.start[0] >= _LEAST_REST_SECONDS
+    rested = borders[0] - model.start[0] >= _LEAST_REST_SECONDS and borders[0] >= model.end[0]
     least = np.min(model.joules / (model.end - model.start)) if rested else 0
     watts = fit.state_watts.clip(least)[model.state] + np.bincount(fit.cells, fit.own_watts, len(model.state))
     best = Levels(model.edges, watts.clip(0.02 * model.mean), deviation, response)

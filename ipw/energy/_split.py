@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ipw.energy._batches import LATEST_BATCH
 from ipw.energy._curve import Curve, between
 from ipw.energy._levels import Levels, fit_levels
 from ipw.energy._model import overlaps
@@ -70,7 +71,8 @@ class _Pieces:
     def __init__(self, curve: Curve, borders: np.ndarray, levels: Levels, ramp: float) -> None:
         self._curve, self._levels, self.ramp = curve, levels, ramp
         knots = curve.unix - levels.response.lag_seconds + ramp / 2
-        self.knots = knots = np.r_[knots[0] - _REACH_SECONDS, knots, knots[-1] + _REACH_SECONDS]
+        reach = _REACH_SECONDS + LATEST_BATCH * curve.step_seconds * curve.batched
+        self.knots = knots = np.r_[knots[0] - reach, knots, knots[-1] + reach]
         self.times = times = np.union1d(knots, borders[(borders > knots[0]) & (borders < knots[-1])])
         self._step = np.searchsorted(knots, times[:-1], "right") - 1
         self._ramped = overlaps(times[:-1], times[1:], levels.edges, ramp, levels.response.shape)

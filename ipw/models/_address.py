@@ -1,10 +1,13 @@
 """Where a model is served."""
 
+import contextlib
 import ipaddress
 import os
+import platform
 import re
+import socket
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from ipw.errors import UsageError
 
@@ -31,7 +34,15 @@ def api_address(base_url: str) -> str:
     if parts.username or parts.password or parts.query:
         raise UsageError("--base-url is stored with the run, so it may hold no key or query. Set IPW_API_KEY.")
     path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-    return f"{parts.scheme}://{parts.netloc}{path}"
+    return f"{parts.scheme}://{_quickest_host(parts)}{path}"
+
+
+def _quickest_host(parts: SplitResult) -> str:
+    """Windows tries `localhost` on IPv6 first, and takes 2 s to find that a server listens on IPv4 alone."""
+    if platform.system() == "Windows" and (parts.scheme, parts.hostname) == ("http", "localhost"):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", parts.port or 80), timeout=0.2):
+            return parts.netloc.lower().replace("localhost", "127.0.0.1")
+    return parts.netloc
 
 
 def ollama_address(host: str | None = None) -> str:

@@ -128,7 +128,7 @@ def _embedded(spec: str, slots: int, context_tokens: int, threads: int | None) -
         )
     except BaseException as error:
         engine.close()
-        if isinstance(error, IpwError):
+        if isinstance(error, IpwError) and not isinstance(error, UsageError):
             raise UsageError(f"Cannot load {path}. {error}\nIf the file is damaged, fetch it again.") from error
         raise
     name = DEMONSTRATION_NAME if spec == "local" else path.stem

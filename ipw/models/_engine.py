@@ -14,14 +14,29 @@ def _threads() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
+def _unloadable(error: Exception) -> str:
+    remedy = "Install xllamacpp again"
+    if "DLL load failed" in str(error) or hasattr(error, "winerror"):
+        remedy = "Install Microsoft's Visual C++ Redistributable (winget install Microsoft.VCRedist.2015+.x64)"
+    return (
+        f"The embedded engine's library, xllamacpp, does not load ({error}).\n"
+        f"{remedy}, or use a server with --model ollama:NAME or --base-url."
+    )
+
+
 def _serve() -> None:
     parent = Parent()
     request = parent.request()
-    parent.when_gone(lambda: os._exit(0))
-
     # By default a waiting thread spins for milliseconds, which makes a busy machine many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    import xllamacpp
+    try:
+        import xllamacpp
+    except (ImportError, OSError) as error:
+        parent.reply({"refusal": _unloadable(error)})
+        return
+    gpu = any("GPU" in device["type"].name for device in xllamacpp.get_device_info())
+    # Only now: on Windows, a library may never load while another thread waits on standard input.
+    parent.when_gone(lambda: os._exit(0))
 
     params = xllamacpp.CommonParams()
     params.model.path = request["path"]
@@ -37,7 +52,6 @@ def _serve() -> None:
     params.offline = True
     params.verbosity = 1
     server = xllamacpp.Server(params)
-    gpu = any("GPU" in device["type"].name for device in xllamacpp.get_device_info())
     parent.reply({"address": server.listening_address, "gpu": gpu, "threads": threads})
     threading.Event().wait()
 

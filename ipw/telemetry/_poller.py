@@ -1,4 +1,4 @@
-"""Poll each device in threads of its own, and write a row whenever there is something to say."""
+"""Poll each device, and write a row whenever there is something to say."""
 
 import math
 import random
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from ipw.telemetry._gaps import Marks
 from ipw.telemetry._reader import Reader
+from ipw.telemetry._threads import PollingThread
 from ipw.telemetry.sensors._channel import COLUMNS
 
 HEADER = f"unix,device,window_seconds,{','.join(COLUMNS)}\n"
@@ -18,6 +19,12 @@ _STILL_SECONDS, _SLOW_SECONDS = 0.25, 1.0
 _COUNTER_LINGER_SECONDS, POWER_LINGER_SECONDS = 0.15, 0.6
 # How long after the work a read is waited for.
 LAST_SECONDS = 1.5
+# How often reads that hang are looked for.
+_LOOK_SECONDS = 0.2
+# These ask a driver or the kernel, so their devices share a thread.
+_LOCAL_SENSORS = ("nvml", "amd", "rapl", "hwmon", "estimate")
+# After so many ticks on time, a counter is left alone until its next is near. One that comes early costs this many more.
+_TRUSTED_TICKS, _DOUBTED_TICKS = 3, 10
 
 
 @dataclass(slots=True)
@@ -36,15 +43,30 @@ class Recording:
         self.ended = min(self.ended, time.perf_counter())
         self.over.set()
 
+    def fail(self, error: Exception) -> None:
+        """A thread cannot go on."""
+        self.error = error
+        self.end()
+
 
 def sample(readers: Sequence[Reader], recording: Recording, on_ready: Callable[[], object]) -> None:
     """Until the recording has ended, and each device has its last row or has had its time."""
     pollers = [_Poller(reader, Marks(reader.device.id, recording.keep_reason), recording) for reader in readers]
-    started = False
-    while not recording.over.wait(_SLOW_SECONDS if started else 0.005):
+    local = [poller for poller in pollers if poller.reader.device.sensor in _LOCAL_SENSORS and not poller.is_seldom]
+    shared, started = PollingThread(local, recording.fail), False
+    for poller in pollers:
+        if poller not in local:
+            PollingThread([poller], recording.fail)
+    while not recording.over.wait(_LOOK_SECONDS if started else 0.005):
+        shared = shared.relieved()
         pollers = [poller.successor() if poller.reader.newly_hangs() else poller for poller in pollers]
         if not started and (started := all(poller.ready for poller in pollers)):
             on_ready()
+    while not all(poller.done for poller in pollers) and time.perf_counter() < recording.ended + LAST_SECONDS:
+        if recording.error:
+            break
+        shared = shared.relieved()
+        time.sleep(0.005)
     if recording.error:
         raise recording.error
     for poller in pollers:
@@ -55,6 +77,8 @@ class _Poller:
     def __init__(self, reader: Reader, marks: Marks, recording: Recording) -> None:
         assert reader.poll_seconds
         self.reader, self._marks, self._recording, self._period = reader, marks, recording, reader.poll_seconds
+        # Then it waits for its next poll itself, so that the end of the work can wake it.
+        self.is_seldom = self._period > _STILL_SECONDS
         self._by_power = reader.device.source == "power"
         self._column = "watts" if self._by_power else "joules"
         tick = reader.device.tick_seconds or 0
@@ -67,46 +91,57 @@ class _Poller:
         self._unwritten: dict[str, float | None] = {}
         self._marked: dict[str, float] = {}
         # Whether a reading of known age has been written, or waiting longer for one is no use.
-        self.ready = self._done = False
+        self.ready = self.done = False
+        self.earliest = self.due = self._start
+        # When the value before the last move was last seen, and how many ticks in a row have come on time.
+        self._before_move, self._on_time = -math.inf, 0
         threading.Thread(target=self._read_slow_columns, daemon=True).start()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
 
     def successor(self) -> "_Poller":
         """A thread cannot be taken out of a read that hangs, so new ones go on without that column."""
-        self._done = True
-        return _Poller(self.reader, self._marks, self._recording)
+        self.done = True
+        successor = _Poller(self.reader, self._marks, self._recording)
+        PollingThread([successor], self._recording.fail)
+        return successor
 
     def finish(self) -> None:
-        ended = self._recording.ended
-        self._thread.join(ended + LAST_SECONDS - time.perf_counter())
-        self._done = True
-        if self._thread.is_alive() and self.reader.pending.get(self._column, math.inf) < ended:
+        unfinished, self.done = not self.done, True
+        if unfinished and self.reader.pending.get(self._column, math.inf) < self._recording.ended:
             unix = self._recording.anchor_seconds + time.perf_counter()
             self._recording.write(self._marks.row(unix, self._column, "the last read did not return"))
 
     def _read_slow_columns(self) -> None:
-        while (columns := self.reader.reads.keys() - {"joules", "watts"}) and not self._done:
+        while (columns := self.reader.reads.keys() - {"joules", "watts"}) and not self.done:
             for column in columns:
                 self._unwritten[column] = self.reader.read(column)
             time.sleep(_SLOW_SECONDS)
 
-    def _run(self) -> None:
-        recording = self._recording
-        try:
-            while not self._done:
-                began = time.perf_counter()
-                self._poll()
-                # Uneven polls fall at every phase of the tick, so the ledger places it far more finely than one poll.
-                due = began + self._period * random.uniform(0.8, 1.2)
-                if self._period > _STILL_SECONDS and recording.over.wait(due - time.perf_counter()):
-                    due = min(due, began + _STILL_SECONDS)
-                time.sleep(max(0, due - time.perf_counter()) * (not self._done))
-        except Exception as error:
-            recording.error = error
-            recording.end()
+    def poll(self) -> None:
+        began, seen = time.perf_counter(), self._seen
+        moved = self._read()
+        # Uneven polls fall at every phase of the tick, so the ledger places it far more finely than one poll.
+        self.due = began + self._period * random.uniform(0.8, 1.2)
+        if moved and self._tick:
+            self._skip_to_next_tick(seen, began)
+        # A poll that comes early, with another device's, saves a waking.
+        self.earliest = self.due - self._period * 0.6
+        if self.is_seldom and not self.done and self._recording.over.wait(self.due - time.perf_counter()):
+            self.earliest = self.due = min(self.due, began + _STILL_SECONDS)
 
-    def _poll(self) -> None:
+    def _skip_to_next_tick(self, after: float, by: float) -> None:
+        """The counter moved between these times."""
+        if by - after > 2.5 * self._period:
+            self._on_time = min(self._on_time, _TRUSTED_TICKS - _DOUBTED_TICKS * (after < self._before_move + self._tick / 2))
+        elif abs(after - self._before_move - self._tick) < 1.5 * self._period:
+            self._on_time += 1
+        else:
+            self._on_time = min(self._on_time, 0)
+        if self._on_time >= _TRUSTED_TICKS and self._tick <= _STILL_SECONDS:
+            self.due = max(self.due, after + self._tick - self._period * random.uniform(0.15, 0.5))
+        self._before_move = after
+
+    def _read(self) -> bool:
+        """Whether the value has moved."""
         read, column = self.reader.read, self._column
         began, value, now = time.perf_counter(), read(column), time.perf_counter()
         if self._tick and now - began > self._period:
@@ -117,6 +152,7 @@ class _Poller:
         last = now - self._recording.ended >= self._linger + (0 if settled else min(self._tick * 1.2, 0.5))
         recovered = value is not None and column in self._marked
         window, rows = now - self._seen, self._mark(column, value, now)
+        timed = self._tick or self._by_power or recovered or self._seen > self._written
         if value is not None:
             self._value, self._seen = value, began
         if moved or last or recovered or now - self._written >= max(_STILL_SECONDS, min(2 * self._tick, 1)):
@@ -129,12 +165,13 @@ class _Poller:
             while self._unwritten:
                 cells.update([self._unwritten.popitem()])
             text = ",".join("" if cell is None else f"{round(cell, 6):.15g}" for cell in map(cells.get, COLUMNS))
-            since = f"{window:.4f}" if (self._tick or self._by_power or recovered) and window < math.inf else ""
+            since = f"{window:.4f}" if timed and window < math.inf else ""
             rows += f"{self._recording.anchor_seconds + now:.5f},{self.reader.device.id},{since},{text}\n"
-        if rows and not self._done:
+        if rows and not self.done:
             self._recording.write(rows)
-        self._done |= last
+        self.done |= last
         self.ready |= settled or not self._tick or now - self._start > min(self._tick * 3, 1)
+        return moved
 
     def _mark(self, column: str, value: float | None, now: float) -> str:
         if value is not None:
