@@ -34,6 +34,7 @@ class Probe(TypedDict):
     faulty: NotRequired[bool]
     kept_when_fast: NotRequired[float]
     kept_when_slow: NotRequired[float]
+    watts: NotRequired[float]
 
 
 class SensorFacts(TypedDict):

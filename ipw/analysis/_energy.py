@@ -11,6 +11,7 @@ from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, Recording
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
+from ipw.analysis._wrong_gpu import wrong_gpu
 from ipw.energy import Curve, Device, counted
 from ipw.store import RunFolder
 
@@ -66,6 +67,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         if folder.record["energy_scope"] != "client":
             own_counters = [line for line in counters if line["recording"] == start["recording"]]
             others += other_work(work, metered, own_counters, context_tokens, max_tokens)
+            warnings += wrong_gpu(sensed, work, metered)
         else:
             for table in (metered.queries, metered.spans):
                 table[["prefill_joules", "decode_joules"]] = np.nan
@@ -130,6 +132,8 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         began = next(attempt.entry["start_unix"] for recording in recordings for attempt in recording.attempts)
         warnings += other_work_warnings(others, began)
     facts["energy_reasons"] = _reasons(facts, any(recording.idle for recording in recordings))
+    if any(note.code == "idle_too_short" for note in warnings) and pd.isna(facts["idle_watts"]):
+        facts["energy_reasons"]["idle_watts"] = "The idle baseline was shorter than a step. Raise --idle-seconds."
     if unknown := [device.id for device in devices if np.isnan(joules[device])]:
         cause = f"Some queries have no joules, since readings of {', '.join(unknown)} are missing."
         warnings.append(Note("readings_missing", cause, "ipw resume asks them again."))

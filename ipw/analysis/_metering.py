@@ -13,6 +13,7 @@ from ipw._records.shared import SharedDevice, SharedSensors
 from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
 from ipw.energy import Account, Curve, Device, Ledger, Rows, Usage, Work, attribute, counted, curve_of, without
+from ipw.energy import RESOLVING_STEPS, baseline_watts, is_above, quiet_watts
 from ipw.telemetry import ReadingsFile, Span, Timeline
 
 _BY_SENSOR = {
@@ -62,6 +63,8 @@ class Sensed:
         file = ReadingsFile(path)
         self.curves: dict[Device, Curve] = {}
         self.idle_watts: dict[Device, float] = {}
+        # The times of its readings, and their values.
+        self.utilization: dict[Device, tuple[np.ndarray, np.ndarray]] = {}
         self.warnings = sensor_notes(sensors.get("warnings", []), sensors.get("warning_records", []))
         self.last_unix = 0.0
         self._timelines: dict[Device, Timeline] = {}
@@ -73,17 +76,14 @@ class Sensed:
                 device, curve = self._remote(device, curve, timeline)
             self.curves[device] = curve
             self.last_unix = max(self.last_unix, readings.unix.max(initial=0))
-            thirds = _thirds_watts(curve, idle)
+            thirds = baseline_watts(curve, idle)
             self.idle_watts[device] = float(thirds.mean())
             if curve.faults:
                 cause = f"{device.id} {', and '.join(curve.faults)}."
                 self.warnings.append(Note("readings_faulty", cause, "See the energy_note column, and ipw doctor."))
-            if np.ptp(thirds) > max(_UNSTEADY * thirds.mean(), _UNSTEADY_WATTS):
-                cause = (
-                    f"The idle baseline of {device.id} is unsteady ({thirds.min():.0f} to {thirds.max():.0f} W), "
-                    "and so is joules_above_idle."
-                )
-                self.warnings.append(Note("idle_unsteady", cause, "Stop other work, or raise --idle-seconds."))
+            self.warnings += _baseline_notes(device, curve, thirds, idle) if idle else ()
+            read = ~np.isnan(others["utilization"])
+            self.utilization[device] = readings.unix[read], others["utilization"][read]
             self.warnings += _disturbances(device, readings.unix, others, idle)
         file.close()
         if file.damaged_rows:
@@ -186,12 +186,27 @@ def devices_in(sensors: SensorFacts | SharedSensors) -> list[Device]:
     return [Device(**record) for record in records]
 
 
-def _thirds_watts(curve: Curve, idle: tuple[float, float] | None) -> np.ndarray:
-    if idle and len(curve.unix):
-        start, end = np.clip(idle, curve.unix[0], curve.unix[-1])
-        if end > start:
-            return curve.between(np.linspace(start, end, 4)) * 3 / (end - start)
-    return np.full(3, np.nan)
+def _baseline_notes(device: Device, curve: Curve, thirds: np.ndarray, idle: tuple[float, float]) -> Iterator[Note]:
+    # A CPU's rest comes and goes with the machine's chores.
+    quiet = quiet_watts(curve, idle[1]) if device.kind in ("gpu", "machine") and device.source != "estimate" else np.nan
+    if curve.batched and np.isnan(thirds).all():
+        cause = (
+            f"The idle baseline holds no whole step of {device.id}, which moves every {curve.step_seconds:.0f} s, "
+            "so joules_above_idle is unknown."
+        )
+        yield Note("idle_too_short", cause, f"Give --idle-seconds {np.ceil(RESOLVING_STEPS * curve.step_seconds):.0f}.")
+    elif np.ptp(thirds) > max(_UNSTEADY * thirds.mean(), _UNSTEADY_WATTS):
+        cause = (
+            f"The idle baseline of {device.id} is unsteady ({thirds.min():.0f} to {thirds.max():.0f} W), "
+            "and so is joules_above_idle."
+        )
+        yield Note("idle_unsteady", cause, "Stop other work, or raise --idle-seconds.")
+    elif is_above(thirds.mean(), quiet):
+        cause = (
+            f"The idle baseline of {device.id} is {thirds.mean():.0f} W, but it drew only {quiet:.0f} W later in the "
+            "run, so joules_above_idle is too low."
+        )
+        yield Note("idle_high", cause, "Stop other work, let the machine rest, and run again.")
 
 
 def _disturbances(

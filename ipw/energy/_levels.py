@@ -6,13 +6,15 @@ import numpy as np
 
 from ipw.energy._arrays import distance
 from ipw.energy._curve import AVERAGE_SECONDS, Curve
-from ipw.energy._model import Model
+from ipw.energy._model import Fit, Model
 from ipw.energy._response import Response, learn
 
 _MOST_STEPS_TO_LEARN_FROM = 2000
 _LONGEST_LAG_SECONDS = {"counter": 0.3, "power": 0.7 * AVERAGE_SECONDS}
 # Readings that begin this long before the work are taken to show the device at rest.
 _LEAST_REST_SECONDS = 0.9
+# Batches tell states apart if there are this many, and they give the watts to this part of the mean.
+_TELLING_STEPS, _TELLING_DOUBT = 20, 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,19 @@ def fit_levels(curve: Curve, borders: np.ndarray, states: np.ndarray, beyond: tu
     least = np.min(model.joules / (model.end - model.start)) if rested else 0
     watts = fit.state_watts.clip(least)[model.state] + np.bincount(fit.cells, fit.own_watts, len(model.state))
     best = Levels(model.edges, watts.clip(0.02 * model.mean), deviation, response)
+    others = [*rivals.items(), *((response.lag_seconds, own) for own in _extremes(model, fit) if curve.batched)]
     return [best] + [
         replace(best, watts=own.clip(0.02 * model.mean)[model.state], response=replace(response, lag_seconds=lag))
-        for lag, own in rivals.items()
+        for lag, own in others
     ]
+
+
+def _extremes(model: Model, fit: Fit) -> list[np.ndarray]:
+    """Each state's watts if all draw alike, and if the model draws all; or nothing, if the steps rule those out."""
+    seconds = model.state_seconds
+    share = seconds @ model.model_works / max(seconds.sum(), 1e-9)
+    doubt = np.sqrt(fit.state_variance @ seconds / max(seconds.sum(), 1e-9))
+    if not share or (len(model.joules) >= _TELLING_STEPS and doubt < _TELLING_DOUBT * model.mean):
+        return []
+    peak = np.max(model.joules / (model.end - model.start))
+    return [np.full(len(seconds), model.mean), model.model_works * peak / share]

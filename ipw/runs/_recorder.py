@@ -12,6 +12,7 @@ import psutil
 import ipw
 from ipw._records.lines import JournalLine
 from ipw.analysis import Sensed
+from ipw.runs._settling import Watch
 from ipw.telemetry import ANCHOR_SECONDS, Sampler, now
 
 
@@ -45,11 +46,11 @@ class Recorder:
             }
         )
         self.sampler.start(self._readings)
+        self._watch = Watch(self.sampler, self._readings)
+        self._watch.first_moves()
         if self._idle_seconds:
-            start = now()
-            time.sleep(self._idle_seconds)
-            self._idle = start, now()
-            self._add({"type": "idle", "start_unix": start, "end_unix": self._idle[1]})
+            self._idle = self._watch.baseline(self._idle_seconds)
+            self._add({"type": "idle", "start_unix": self._idle[0], "end_unix": self._idle[1]})
         self._cpu_at_start = self._cpu_seconds()
         self.start_unix = now()
         return self
@@ -59,6 +60,8 @@ class Recorder:
         own, busy = (max(0, end - start) for start, end in zip(self._cpu_at_start, self._cpu_seconds(), strict=True))
         with contextlib.closing(self.sampler):
             self._add({"type": "stop", "unix": self.end_unix, "harness_cpu_seconds": own, "machine_cpu_seconds": busy})
+            if not any(error):
+                self._watch.last_moves()
 
     def sensed(self) -> Sensed:
         """What the sensors saw, once the block has ended."""

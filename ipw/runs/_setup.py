@@ -121,11 +121,24 @@ def set_up(config: RunConfig) -> Iterator[Setup]:
     """Open everything, and close it all afterwards."""
     with contextlib.ExitStack() as stack:
         make_agent, questions, scorer, tools = check(config, stack)
-        connection, agent, agent_facts = _ready(config, lambda on: make_agent(on, tools), stack)
+        samplers: list[Sampler] = []
+
+        def sampler_for(connection: Connection) -> Sampler:
+            if not samplers:
+                samplers.append(stack.enter_context(contextlib.closing(open_sampler(config, connection))))
+            return samplers[0]
+
+        def before_the_warm_up(connection: Connection) -> Solver:
+            # The probe reads the power to which the baseline waits to come back.
+            if config.idle_seconds:
+                sampler_for(connection)
+            return make_agent(connection, tools)
+
+        connection, agent, agent_facts = _ready(config, before_the_warm_up, stack)
         prices = Prices(connection)
         if tools or not is_built_in(config.agent) or config.agent_command:
             _warn_of_a_small_context(connection)
-        sampler = stack.enter_context(contextlib.closing(open_sampler(config, connection)))
+        sampler = sampler_for(connection)
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         yield Setup(config, questions, scorer, connection, agent, agent_facts, prices, sampler)

@@ -7,6 +7,7 @@ from ipw._offers import on_first_use
 if TYPE_CHECKING:
     from ipw.telemetry._clock import ANCHOR_SECONDS, now
     from ipw.telemetry._finding import find_readers
+    from ipw.telemetry._poller import HEADER
     from ipw.telemetry._readings import ReadingsFile
     from ipw.telemetry._remote.server import serve_readings
     from ipw.telemetry._remote.timeline import Timeline

@@ -20,7 +20,7 @@ _COUNTER_LINGER_SECONDS, POWER_LINGER_SECONDS = 0.15, 0.6
 # How long after the work a read is waited for.
 LAST_SECONDS = 1.5
 # How often reads that hang are looked for.
-_LOOK_SECONDS = 0.2
+_LOOK_SECONDS = 0.25
 # These ask a driver or the kernel, so their devices share a thread.
 _LOCAL_SENSORS = ("nvml", "amd", "rapl", "hwmon", "estimate")
 # After so many ticks on time, a counter is left alone until its next is near. One that comes early costs this many more.
@@ -120,11 +120,11 @@ class _Poller:
         began, seen = time.perf_counter(), self._seen
         moved = self._read()
         # Uneven polls fall at every phase of the tick, so the ledger places it far more finely than one poll.
-        self.due = began + self._period * random.uniform(0.8, 1.2)
+        self.due = began + self._period * (random.uniform(0.8, 1.2) if self._tick or self._by_power else 1)
         if moved and self._tick:
             self._skip_to_next_tick(seen, began)
         # A poll that comes early, with another device's, saves a waking.
-        self.earliest = self.due - self._period * 0.6
+        self.earliest = self.due - self._period * (0.6 if self._tick else 0.3)
         if self.is_seldom and not self.done and self._recording.over.wait(self.due - time.perf_counter()):
             self.earliest = self.due = min(self.due, began + _STILL_SECONDS)
 

@@ -66,6 +66,11 @@ def probe_all(readers: Sequence[Reader]) -> tuple[dict[str, Probe], list[Note]]:
         probes[reader.device.id] = _settle(reader, choice)
         if choice.code:
             notes.append(Note(choice.code, f"{reader.device.id}: {choice.reason}", choice.remedy or _VERIFY))
+    # Beside a GPU's counter, spans are resolved no finer than its tick, and the CPU estimate is costly to read.
+    ticks = [r.device.tick_seconds or 0 for r in readers if r.device.kind == "gpu" and r.device.source == "counter"]
+    for reader in (reader for reader in readers if reader.device.sensor == "estimate"):
+        seconds = min(max([_SLOW_SECONDS, *ticks]), 2 * _SLOW_SECONDS)
+        reader.poll_seconds = probes[reader.device.id]["poll_seconds"] = seconds
     return probes, notes
 
 
@@ -83,6 +88,8 @@ def _settle(reader: Reader, choice: _Choice) -> Probe:
         "reason": f"{choice.reason} {choice.remedy}".strip(),
         "faulty": choice.code not in ("", "counter_unchecked"),
     }
+    if "watts" in reader.last:
+        found["watts"] = reader.last["watts"]
     if choice.kept_when_fast is not None:
         found["kept_when_fast"] = choice.kept_when_fast
     if choice.kept_when_slow is not None:

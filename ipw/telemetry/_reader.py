@@ -26,6 +26,8 @@ class Reader:
         # By column: why its last failed read failed, and when the read that is under way began.
         self.failures: dict[str, str] = {}
         self.pending: dict[str, float] = {}
+        # By column: the last value that was read.
+        self.last: dict[str, float] = {}
         self._suspected: set[float] = set()
         self._hung: set[float] = set()
 
@@ -37,7 +39,8 @@ class Reader:
             self.failures[column] = HANGS
             return None
         try:
-            return _number(column, self.reads[column]())
+            self.last[column] = value = _number(column, self.reads[column]())
+            return value
         except BaseException as error:
             # Each vendor's library has errors of its own, and none of them may end the recording.
             if isinstance(error, KeyboardInterrupt):
