@@ -12,8 +12,23 @@ from ipw._records.sensors import DeviceFacts, SensorFacts
 from ipw._records.shared import SharedDevice, SharedSensors
 from ipw._records.summary import EnergySource
 from ipw.analysis._phase_columns import phase_columns
-from ipw.energy import Account, Curve, Device, Ledger, Rows, Usage, Work, attribute, counted, curve_of, without
-from ipw.energy import RESOLVING_STEPS, baseline_watts, is_above, quiet_watts
+from ipw.energy import (
+    RESOLVING_STEPS,
+    Account,
+    Curve,
+    Device,
+    Ledger,
+    Rows,
+    Usage,
+    Work,
+    attribute,
+    baseline_watts,
+    counted,
+    curve_of,
+    is_above,
+    quiet_watts,
+    without,
+)
 from ipw.telemetry import ReadingsFile, Span, Timeline
 
 _BY_SENSOR = {

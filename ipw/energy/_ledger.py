@@ -90,7 +90,9 @@ def attribute(curves: Mapping[Device, Curve], work: Work) -> Ledger:
         for excess in _unexplained(policy, {device: splits[device] for device in devices})
         if excess.joules > _NOTABLE * mean_watts * (excess.end_unix - excess.start_unix)
     }
-    resolution = max((slices.resolution_seconds for slices in splits.values()), default=0)
+    # Beside a GPU, the CPU estimate is read seldom: its watts are rougher than its timing.
+    timed = [own for device, own in splits.items() if device.sensor != "estimate" or device in models]
+    resolution = max((slices.resolution_seconds for slices in timed or splits.values()), default=0)
     attribution = np.where(work.span_end - work.span_start >= RESOLVING_STEPS * resolution, "resolved", "interpolated")
     shared = policy.overlapped() | any(device.shared for device in curves)
     return Ledger(accounts, np.where(shared, "shared", attribution), policy.service, policy.call_span, unexplained)

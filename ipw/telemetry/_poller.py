@@ -13,6 +13,8 @@ from ipw.telemetry._threads import PollingThread
 from ipw.telemetry.sensors._channel import COLUMNS
 
 HEADER = f"unix,device,window_seconds,{','.join(COLUMNS)}\n"
+_SLOW_COLUMNS = COLUMNS[2:]
+_NO_SLOW_CELLS = "," * (len(_SLOW_COLUMNS) - 1)
 # A value that stands still is written this often; the columns that change slowly, and a lasting failure, this often.
 _STILL_SECONDS, _SLOW_SECONDS = 0.25, 1.0
 # How long after the work a late sensor is still read: a counter that ticks, and averaged power.
@@ -73,6 +75,10 @@ def sample(readers: Sequence[Reader], recording: Recording, on_ready: Callable[[
         poller.finish()
 
 
+def _cell(value: float | None) -> str:
+    return "" if value is None else f"{value:.15g}"
+
+
 class _Poller:
     def __init__(self, reader: Reader, marks: Marks, recording: Recording) -> None:
         assert reader.poll_seconds
@@ -84,6 +90,8 @@ class _Poller:
         tick = reader.device.tick_seconds or 0
         self._tick = tick if tick > self._period and not self._by_power else 0
         self._linger = POWER_LINGER_SECONDS if self._by_power else _COUNTER_LINGER_SECONDS if self._tick else 0
+        self._longest_linger = self._linger + min(self._tick * 1.2, 0.5)
+        self._still_seconds = max(_STILL_SECONDS, min(2 * self._tick, 1))
         self._value: float | None = None
         self._seen = self._written = self._slow = -math.inf
         self._start = time.perf_counter()
@@ -120,24 +128,26 @@ class _Poller:
         began, seen = time.perf_counter(), self._seen
         moved = self._read()
         # Uneven polls fall at every phase of the tick, so the ledger places it far more finely than one poll.
-        self.due = began + self._period * (random.uniform(0.8, 1.2) if self._tick or self._by_power else 1)
+        self.due = began + self._period * (0.8 + 0.4 * random.random() if self._tick or self._by_power else 1)
         if moved and self._tick:
             self._skip_to_next_tick(seen, began)
         # A poll that comes early, with another device's, saves a waking.
-        self.earliest = self.due - self._period * (0.6 if self._tick else 0.3)
+        self.earliest = self.due - self._period * (0.6 if self._tick else 0.35)
         if self.is_seldom and not self.done and self._recording.over.wait(self.due - time.perf_counter()):
             self.earliest = self.due = min(self.due, began + _STILL_SECONDS)
 
     def _skip_to_next_tick(self, after: float, by: float) -> None:
         """The counter moved between these times."""
         if by - after > 2.5 * self._period:
-            self._on_time = min(self._on_time, _TRUSTED_TICKS - _DOUBTED_TICKS * (after < self._before_move + self._tick / 2))
+            self._on_time = min(
+                self._on_time, _TRUSTED_TICKS - _DOUBTED_TICKS * (after < self._before_move + self._tick / 2)
+            )
         elif abs(after - self._before_move - self._tick) < 1.5 * self._period:
             self._on_time += 1
         else:
             self._on_time = min(self._on_time, 0)
         if self._on_time >= _TRUSTED_TICKS and self._tick <= _STILL_SECONDS:
-            self.due = max(self.due, after + self._tick - self._period * random.uniform(0.15, 0.5))
+            self.due = max(self.due, after + self._tick - self._period * (0.1 + 0.3 * random.random()))
         self._before_move = after
 
     def _read(self) -> bool:
@@ -149,29 +159,33 @@ class _Poller:
             began, value, now = time.perf_counter(), read(column), time.perf_counter()
         moved = value is not None and value != self._value
         settled = moved and self._value is not None
-        last = now - self._recording.ended >= self._linger + (0 if settled else min(self._tick * 1.2, 0.5))
+        last = now - self._recording.ended >= (self._linger if settled else self._longest_linger)
         recovered = value is not None and column in self._marked
-        window, rows = now - self._seen, self._mark(column, value, now)
-        timed = self._tick or self._by_power or recovered or self._seen > self._written
+        seen, rows = self._seen, self._mark(column, value, now) if value is None or recovered else ""
         if value is not None:
             self._value, self._seen = value, began
-        if moved or last or recovered or now - self._written >= max(_STILL_SECONDS, min(2 * self._tick, 1)):
-            self._written, cells = now, {column: value}
-            if not self._by_power and "watts" in self.reader.reads:
-                cells["watts"] = read("watts")
-                rows += self._mark("watts", cells["watts"], now)
-            elif self._by_power and now - self._slow >= _SLOW_SECONDS:
-                self._slow, cells["joules"] = now, read("joules")
-            while self._unwritten:
-                cells.update([self._unwritten.popitem()])
-            text = ",".join("" if cell is None else f"{round(cell, 6):.15g}" for cell in map(cells.get, COLUMNS))
-            since = f"{window:.4f}" if timed and window < math.inf else ""
-            rows += f"{self._recording.anchor_seconds + now:.5f},{self.reader.device.id},{since},{text}\n"
+        if moved or last or recovered or now - self._written >= self._still_seconds:
+            timed = (self._tick or self._by_power or recovered or seen > self._written) and seen > -math.inf
+            rows += self._rows(value, now, f"{now - seen:.4f}" if timed else "")
         if rows and not self.done:
             self._recording.write(rows)
         self.done |= last
-        self.ready |= settled or not self._tick or now - self._start > min(self._tick * 3, 1)
+        self.ready = self.ready or settled or not self._tick or now - self._start > min(self._tick * 3, 1)
         return moved
+
+    def _rows(self, value: float | None, now: float, window: str) -> str:
+        """The row of a reading, after the mark of any other read that fails."""
+        self._written, mark = now, ""
+        joules, watts = (None, value) if self._by_power else (value, None)
+        if not self._by_power and "watts" in self.reader.reads:
+            mark = self._mark("watts", watts := self.reader.read("watts"), now)
+        elif self._by_power and now - self._slow >= _SLOW_SECONDS:
+            self._slow, joules = now, self.reader.read("joules")
+        slow = _NO_SLOW_CELLS
+        if self._unwritten:
+            slow = ",".join([_cell(self._unwritten.pop(column, None)) for column in _SLOW_COLUMNS])
+        unix = self._recording.anchor_seconds + now
+        return f"{mark}{unix:.5f},{self.reader.device.id},{window},{_cell(joules)},{_cell(watts)},{slow}\n"
 
     def _mark(self, column: str, value: float | None, now: float) -> str:
         if value is not None:

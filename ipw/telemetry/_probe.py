@@ -66,11 +66,10 @@ def probe_all(readers: Sequence[Reader]) -> tuple[dict[str, Probe], list[Note]]:
         probes[reader.device.id] = _settle(reader, choice)
         if choice.code:
             notes.append(Note(choice.code, f"{reader.device.id}: {choice.reason}", choice.remedy or _VERIFY))
-    # Beside a GPU's counter, spans are resolved no finer than its tick, and the CPU estimate is costly to read.
-    ticks = [r.device.tick_seconds or 0 for r in readers if r.device.kind == "gpu" and r.device.source == "counter"]
-    for reader in (reader for reader in readers if reader.device.sensor == "estimate"):
-        seconds = min(max([_SLOW_SECONDS, *ticks]), 2 * _SLOW_SECONDS)
-        reader.poll_seconds = probes[reader.device.id]["poll_seconds"] = seconds
+    # The CPU estimate is costly to read, and is a small and rough part beside a GPU.
+    if any(reader.device.kind == "gpu" and reader.device.source != "estimate" for reader in readers):
+        for reader in (reader for reader in readers if reader.device.sensor == "estimate"):
+            reader.poll_seconds = probes[reader.device.id]["poll_seconds"] = 0.25
     return probes, notes
 
 

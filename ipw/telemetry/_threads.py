@@ -35,32 +35,34 @@ class PollingThread:
         """The thread that goes on with the others, if one device holds this one up; else this one."""
         with self._lock:
             held = self._current
-            slow = held and (time.perf_counter() - self._since > _HELD_SECONDS)
-            if not held or not slow or len(self._members) == 1:
+            if not held or len(self._members) == 1 or time.perf_counter() - self._since < _HELD_SECONDS:
                 return self
             others, self._members = [own for own in self._members if own is not held], [held]
         return PollingThread(others, self._failed)
 
     def _run(self) -> None:
         try:
-            while waiting := [own for own in self._members if not own.done]:
-                time.sleep(max(0, min(own.due for own in waiting) - time.perf_counter()))
-                woken = time.perf_counter()
-                for member in waiting:
-                    if member.earliest <= woken:
-                        self._poll(member)
+            while (due := self._round()) < math.inf:
+                time.sleep(max(0, due - time.perf_counter()))
         except Exception as error:
             self._failed(error)
 
-    def _poll(self, member: Polled) -> None:
-        with self._lock:
-            if member.done or member not in self._members:
-                return
-            self._current, self._since = member, time.perf_counter()
-        member.poll()
-        with self._lock:
-            self._current, slow = None, time.perf_counter() - self._since > _SLOW_SECONDS
-            self._slow_polls[member] = (self._slow_polls[member] + 1) * slow
-            if self._slow_polls[member] >= _SLOW_POLLS and len(self._members) > 1:
-                self._members.remove(member)
-                PollingThread([member], self._failed)
+    def _round(self) -> float:
+        """Poll those whose time has come, and say when the next is due."""
+        members, due, now = self._members, math.inf, time.perf_counter()
+        for member in members:
+            if member.earliest <= now and not member.done:
+                self._since, self._current = now, member
+                member.poll()
+                with self._lock:
+                    self._current, now = None, time.perf_counter()
+                    slow = now - self._since > _SLOW_SECONDS
+                    self._slow_polls[member] = polls = (self._slow_polls[member] + 1) * slow
+                    if polls >= _SLOW_POLLS and len(self._members) > 1:
+                        self._members = [own for own in members if own is not member]
+                        PollingThread([member], self._failed)
+                    if self._members is not members:
+                        return now
+            if member.due < due and not member.done:
+                due = member.due
+        return due

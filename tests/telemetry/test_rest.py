@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -56,17 +57,18 @@ def test_the_baseline_waits_for_the_end_of_a_flat_tail(run, server, simulated_gp
 def test_a_tail_past_the_limit_is_found_by_the_runs_quiet_moments(run, server, simulated_gpu, monkeypatch):
     monkeypatch.setattr(_settling, "MOST_SETTLING_SECONDS", 0.3)
     gpu = simulated_gpu(watts=60)
-    serve(server, gpu, busy=200, rest=200)
+    serve(server, gpu, busy=200, rest=200, tail=60)
 
-    def pause(expression: str) -> str:
+    def calculator(expression: str) -> str:
         """Calculate."""
-        time.sleep(0.1)
-        gpu.set_watts(60)
-        time.sleep(1)
+        # The warm-up calls it too.
+        if any(Path("results").glob("*/journal.jsonl")):
+            gpu.set_watts(60)
+            time.sleep(1)
         return "1"
 
-    pause.__name__ = "calculator"
-    cause = warnings(run(sensors="nvml", max_queries=1, idle_seconds=0.5, tools=[pause]))["idle_high"]["cause"]
+    results = run(sensors="nvml", max_queries=1, idle_seconds=0.5, tools=[calculator])
+    cause = warnings(results)["idle_high"]["cause"]
     assert "is 200 W" in cause and "only 6" in cause
 
 
