@@ -42,7 +42,7 @@ class Meter:
         recording, stack, self._open = self._recording, self._open, None
         assert stack
         with stack:
-            recording.__exit__()
+            recording.__exit__(*error)
             sensed = recording.sensed()
         start_unix, end_unix, failure = recording.start_unix, recording.end_unix, recording.failure
         spans = pair_events(self.recorder.get_events())

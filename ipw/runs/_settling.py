@@ -1,5 +1,6 @@
 """Wait on a recording's own readings: for power to settle after the warm-up, and for slow counters to move."""
 
+import contextlib
 import csv
 import logging
 import math
@@ -77,7 +78,7 @@ class Watch:
         """
         probes = self._sampler.facts["probe"]
         watched = [d.id for d in self._sampler.devices if d.kind in ("gpu", "machine") and d.source != "estimate"]
-        least = {id: probes.get(id, {}).get("watts") or math.inf for id in watched}
+        least = dict.fromkeys(watched, math.inf) | {id: own["watts"] for id, own in probes.items() if own.get("watts")}
         first: dict[str, float] = {}
         began = start = now()
         while watched and now() - began < MOST_SETTLING_SECONDS:
@@ -117,8 +118,11 @@ class Watch:
             file.seek(start)
             *lines, torn = file.read().split(b"\n")
             whole, self._place = lines[start > self._place :], file.tell() - len(torn)
-        for row in csv.DictReader((line.decode() for line in whole), HEADER.strip().split(","), restval=""):
+        for row in csv.DictReader(
+            (line.decode(errors="replace") for line in whole), HEADER.strip().split(","), restval=""
+        ):
             id, _, failed = row["device"].partition(":no-")
             if seen := self._seen.get(id):
                 seen.failing |= failed == "joules"
-                seen.add(row)
+                with contextlib.suppress(ValueError):
+                    seen.add(row)

@@ -21,11 +21,11 @@ _STILL_SECONDS, _SLOW_SECONDS = 0.25, 1.0
 _COUNTER_LINGER_SECONDS, POWER_LINGER_SECONDS = 0.15, 0.6
 # How long after the work a read is waited for.
 LAST_SECONDS = 1.5
-# How often reads that hang are looked for.
+# How often the shared thread is checked for a read that holds it up.
 _LOOK_SECONDS = 0.25
 # These ask a driver or the kernel, so their devices share a thread.
 _LOCAL_SENSORS = ("nvml", "amd", "rapl", "hwmon", "estimate")
-# After so many ticks on time, a counter is left alone until its next is near. One that comes early costs this many more.
+# After so many ticks on time, a counter is left alone until the next is near. An early one costs this many.
 _TRUSTED_TICKS, _DOUBTED_TICKS = 3, 10
 
 
@@ -59,8 +59,12 @@ def sample(readers: Sequence[Reader], recording: Recording, on_ready: Callable[[
     for poller in pollers:
         if poller not in local:
             PollingThread([poller], recording.fail)
+    looked = 0.0
     while not recording.over.wait(_LOOK_SECONDS if started else 0.005):
         shared = shared.relieved()
+        if started and time.perf_counter() - looked < _SLOW_SECONDS:
+            continue
+        looked = time.perf_counter()
         pollers = [poller.successor() if poller.reader.newly_hangs() else poller for poller in pollers]
         if not started and (started := all(poller.ready for poller in pollers)):
             on_ready()
