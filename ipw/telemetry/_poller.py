@@ -168,6 +168,9 @@ class _Poller:
         seen, rows = self._seen, self._mark(column, value, now) if value is None or recovered else ""
         if value is not None:
             self._value, self._seen = value, began
+        elif self._by_power and seen > self._written:
+            # Or the gap would reach back to the last row.
+            rows = self._rows(self._value, seen, "") + rows
         if moved or last or recovered or now - self._written >= self._still_seconds:
             timed = (self._tick or self._by_power or recovered or seen > self._written) and seen > -math.inf
             rows += self._rows(value, now, f"{now - seen:.4f}" if timed else "")

@@ -135,7 +135,10 @@ class McpServer:
 
 
 def _words(given: str | Sequence[str]) -> Sequence[str]:
-    return shlex.split(given, posix=os.name == "posix") if isinstance(given, str) else given
+    if not isinstance(given, str):
+        return given
+    # On Windows a backslash is part of a path, and shlex then leaves the quotes on.
+    return shlex.split(given) if os.name == "posix" else [word.strip('"') for word in shlex.split(given, posix=False)]
 
 
 def _environment(env: Mapping[str, Any] | Sequence[str]) -> dict[str, str]:

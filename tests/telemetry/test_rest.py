@@ -3,13 +3,12 @@
 import json
 import threading
 import time
-from pathlib import Path
 
 import pytest
 
 import ipw
 from ipw.runs import _settling
-from tests.support.server import use_calculator
+from tests.support.server import WARM_UP, say, use_calculator
 
 
 def warnings(results):
@@ -23,7 +22,7 @@ def waited_seconds(results):
 
 
 def serve(server, gpu, *, busy, rest, tail=0.0, seconds=0.3):
-    """The GPU is `busy` during each call, and stays so for `tail` seconds after the warm-up."""
+    """The GPU is `busy` during each call, and stays so for `tail` seconds after it."""
     timers = []
 
     def script(request):
@@ -34,9 +33,9 @@ def serve(server, gpu, *, busy, rest, tail=0.0, seconds=0.3):
         timers.append(threading.Timer(tail, gpu.set_watts, [rest]))
         timers[-1].daemon = True
         timers[-1].start()
-        return use_calculator(request)
+        return say("ready") if request["messages"][-1]["content"] == WARM_UP else use_calculator(request)
 
-    server.script = script
+    server.script, server.warm_up = script, None
 
 
 @pytest.mark.parametrize(
@@ -50,7 +49,7 @@ def serve(server, gpu, *, busy, rest, tail=0.0, seconds=0.3):
 def test_the_baseline_waits_for_the_end_of_a_flat_tail(run, server, simulated_gpu, tail, options):
     serve(server, simulated_gpu(watts=60, **options), busy=200, rest=60, tail=tail)
     results = run(sensors="nvml", max_queries=4, idle_seconds=1)
-    assert results.summary["idle_watts"] == pytest.approx(60, rel=0.05)
+    assert results.summary["idle_watts"] == pytest.approx(60, rel=0.05) and waited_seconds(results) > 0.5
     assert not warnings(results).keys() & {"idle_unsteady", "idle_high", "wrong_gpu"}
 
 
@@ -61,10 +60,8 @@ def test_a_tail_past_the_limit_is_found_by_the_runs_quiet_moments(run, server, s
 
     def calculator(expression: str) -> str:
         """Calculate."""
-        # The warm-up calls it too.
-        if any(Path("results").glob("*/journal.jsonl")):
-            gpu.set_watts(60)
-            time.sleep(1)
+        gpu.set_watts(60)
+        time.sleep(1)
         return "1"
 
     results = run(sensors="nvml", max_queries=1, idle_seconds=0.5, tools=[calculator])
