@@ -1,6 +1,7 @@
 """The idle baseline, the GPU that takes no part, and counters that keep a run waiting."""
 
 import json
+import os
 import threading
 import time
 
@@ -110,3 +111,24 @@ def test_work_shorter_than_a_batch_lies_between_two_moves(sensor, source, step):
     assert device["step_seconds"] == pytest.approx(step, rel=0.3)
     assert device["idle_watts"] == (pytest.approx(7, rel=0.3) if step < 30 else None)
     assert ("idle_too_short" in warnings(meter)) == (step == 30)
+
+
+@pytest.mark.slow
+def test_a_mac_whose_counters_move_in_uneven_batches_has_honest_spans(tmp_path, monkeypatch):
+    (tmp_path / "zeus_apple_silicon.py").write_text("""
+import time, types
+class AppleEnergyMonitor:
+    def get_cumulative_energy(self):
+        rounds, into = divmod(time.monotonic(), 3.6)
+        mj = int(2600 * (3.6 * rounds + max(at for at in (0, 2, 2.3) if at <= into)))
+        return types.SimpleNamespace(cpu_total_mj=mj, gpu_mj=None, dram_mj=None)
+""")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with ipw.Meter(sensors="apple") as meter:
+        for _ in range(8):
+            with meter.span("wait"):
+                time.sleep(1)
+    spans, truth = meter.spans, 2.6 * meter.spans.seconds
+    assert meter.summary["energy_basis"][0]["step_seconds"] == pytest.approx(2, rel=0.2)
+    assert set(spans.attribution) == {"interpolated"} and list(spans.joules) == pytest.approx(list(truth), rel=0.3)
+    assert (spans.joules_low <= truth).all() and (truth <= spans.joules_high).all()
