@@ -35,6 +35,7 @@ class Probe(TypedDict):
     faulty: NotRequired[bool]
     kept_when_fast: NotRequired[float]
     kept_when_slow: NotRequired[float]
+    watts: NotRequired[float]
 
 
 class SensorFacts(TypedDict):

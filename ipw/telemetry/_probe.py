@@ -67,6 +67,10 @@ def probe_all(readers: Sequence[Reader]) -> tuple[dict[str, Probe], list[Note]]:
         probes[reader.device.id] = _settle(reader, choice)
         if choice.code:
             notes.append(Note(choice.code, f"{reader.device.id}: {choice.reason}", choice.remedy or _VERIFY))
+    # The CPU estimate is costly to read, and is a small and rough part beside a GPU.
+    if any(reader.device.kind == "gpu" and reader.device.source != "estimate" for reader in readers):
+        for reader in (reader for reader in readers if reader.device.sensor == "estimate"):
+            reader.poll_seconds = probes[reader.device.id]["poll_seconds"] = 0.25
     return probes, notes
 
 
@@ -84,6 +88,8 @@ def _settle(reader: Reader, choice: _Choice) -> Probe:
         "reason": f"{choice.reason} {choice.remedy}".strip(),
         "faulty": choice.code not in ("", "counter_unchecked"),
     }
+    if "watts" in reader.last:
+        found["watts"] = reader.last["watts"]
     if choice.kept_when_fast is not None:
         found["kept_when_fast"] = choice.kept_when_fast
     if choice.kept_when_slow is not None:

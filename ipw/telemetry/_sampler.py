@@ -121,10 +121,7 @@ class Sampler:
         self._ask({"path": str(path), "anchor_seconds": ANCHOR_SECONDS})
         for follower in self._followers:
             follower.start(path)
-        slow = [device for device in self.devices if is_slow(device) and not device.meter]
-        # A counter's first value is of unknown age, so its joules are known only from its first move on.
-        wait_for_moves(path, [own for own in slow if own.source != "power"], len(self.devices), self._child.failure)
-        self._slow = slow
+        self._slow = [own for own in self.devices if is_slow(own) and own.source == "power" and not own.meter]
 
     def watts(self, seconds: float = 2, devices: list[Device] | None = None) -> float | None:
         """The power of `devices`, or of all, in the last `seconds` or so."""

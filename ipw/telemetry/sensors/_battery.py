@@ -31,7 +31,7 @@ def find(sys_dir: str = "/sys") -> list[Channel]:
         watts()
     except (OSError, ValueError) as error:
         raise UnavailableError(f"The battery does not show the laptop's draw ({error}).", "Unplug it.") from error
-    device = Device(id="battery", kind="machine", source="power", name="Battery")
+    device = Device(id="battery", kind="machine", source="power", name="Battery", tick_seconds=5)
     return [Channel(device, {"watts": watts}, poll_seconds=0.25)]
 
 
