@@ -1,7 +1,8 @@
-"""What the proxy adds to a model call and to a stream's chunks, and what starting a program costs.
+"""What the proxy adds to a call and to a chunk, how many streams it holds, and what a program's start costs.
 
 Run from the checkout: .venv/bin/python -m scripts.benchmark_proxy
 The server and the client each have a process of their own, as in a real run. Direct and proxied calls alternate.
+The exit status is 1 if the proxy adds over 1.5 ms to a call, or does not hold all the streams at once.
 """
 
 import http.client
@@ -11,8 +12,10 @@ import os
 import shlex
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from statistics import median
 from typing import Any
@@ -20,6 +23,7 @@ from urllib.parse import urlsplit
 
 CALLS, STREAMS, CHUNKS, STARTS = 500, 20, 10, 50
 PAUSE_SECONDS = 0.02
+AT_ONCE, MOST_ADDED_MS = 256, 1.5
 
 
 def serve(parent: Connection) -> None:
@@ -32,8 +36,36 @@ def serve(parent: Connection) -> None:
             return chunk({"content": repr(time.monotonic())}).items()
 
     stream = Raw(chunks=[PAUSE_SECONDS, Stamped(stamp=True)] * CHUNKS + [chunk({}, "stop")])
-    parent.send(ScriptedServer(lambda request: stream if request["stream"] else say("word " * 200)).url)
+    all_read = threading.Event()
+
+    def held() -> Iterator[object]:
+        yield chunk({"content": "first"})
+        yield chunk({}, "stop" if all_read.wait(60) else "error", usage={"prompt_tokens": 1, "completion_tokens": 1})
+
+    def reply(request: dict[str, Any]) -> object:
+        if request.get("user") == "release":
+            all_read.set()
+        if request.get("user") == "hold":
+            return Raw(chunks=held())
+        return stream if request.get("stream") else say("word " * 200)
+
+    parent.send(ScriptedServer(reply).url)
     parent.recv()
+
+
+def streams_held(address: str, headers: dict[str, str]) -> int:
+    """How many streams end well, when none may end until each has brought its first chunk."""
+
+    def opened(user: str) -> http.client.HTTPResponse:
+        link = http.client.HTTPConnection(address)
+        links.append(link)
+        link.request("POST", "/v1/chat/completions", json.dumps({"stream": True, "user": user}).encode(), headers)
+        return link.getresponse()
+
+    links: list[http.client.HTTPConnection] = []
+    begun = [reply for reply in map(opened, ["hold"] * AT_ONCE) if b"first" in reply.readline()]
+    opened("release").read()
+    return sum(b'"stop"' in reply.read() for reply in begun)
 
 
 def client(direct: str) -> None:
@@ -56,20 +88,23 @@ def client(direct: str) -> None:
             reply.close()
             if not stream:
                 seconds[f"call {name}"].append(time.monotonic() - start)
-    print(json.dumps({name: median(values) for name, values in seconds.items()}))
+    held = streams_held(urlsplit(addresses["proxied"]).netloc, headers)
+    print(json.dumps({name: median(values) for name, values in seconds.items()} | {"held": held}))
 
 
 def main() -> None:
     import ipw
+    from ipw.models import allow_connections
     from tests.support.files import read_jsonl
 
+    allow_connections(AT_ONCE)
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.Process(target=serve, args=[theirs], daemon=True).start()
     url = ours.recv()
     with tempfile.TemporaryDirectory() as folder:
         settings = {"model": "m", "base_url": url, "idle_seconds": 0, "sensors": "estimate", "output_dir": folder}
         results = ipw.run(agent_command=shlex.join([sys.executable, __file__, url]), max_queries=1, **settings)
-        assert results.queries.lm_calls[0] == CALLS + STREAMS, results.queries.error[0]
+        assert results.queries.lm_calls[0] == CALLS + STREAMS + AT_ONCE + 1, results.queries.error[0]
         ended = next(line for line in read_jsonl(results.path / "journal.jsonl") if line["type"] == "end")
         starts = ipw.run(agent_command="true", max_queries=STARTS, **settings).queries.seconds
     seconds = json.loads(ended["reply"])
@@ -77,6 +112,8 @@ def main() -> None:
         direct, proxied = seconds[f"{kind} direct"] * 1000, seconds[f"{kind} proxied"] * 1000
         print(f"{kind}: {direct:.2f} ms direct, {proxied:.2f} ms proxied, {proxied - direct:+.2f} ms")
     print(f"a query whose program does nothing: {starts.median() * 1000:.1f} ms")
+    print(f"streams held at once: {seconds['held']} of {AT_ONCE}")
+    sys.exit(seconds["held"] < AT_ONCE or (seconds["call proxied"] - seconds["call direct"]) * 1000 > MOST_ADDED_MS)
 
 
 if __name__ == "__main__":

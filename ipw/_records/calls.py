@@ -25,6 +25,8 @@ class Usage(TypedDict, total=False):
     prefill_seconds: float
     decode_seconds: float
     finish_reason: str | None
+    # Through the proxy, where the model had tools: how many calls of them its reply asked for.
+    tools_asked: int
 
 
 class Tokens(TypedDict):

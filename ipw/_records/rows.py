@@ -86,6 +86,7 @@ class SpanRow(TypedDict):
     decode_joules: float | None
     phase_source: str | None
     energy_note: str | None
+    inferred: bool | None
 
 
 class StepText(TypedDict, total=False):

@@ -213,6 +213,20 @@ class ToolPart(TypedDict):
     seconds: float
     joules: float | None
     share: float | None
+    inferred: bool
+
+
+class ModelPart(TypedDict):
+    """The calls of one model."""
+
+    model: str
+    calls: int
+    errors: int
+    input_tokens: int | None
+    output_tokens: int | None
+    seconds: float
+    joules: float | None
+    share: float | None
 
 
 class PassSpread(TypedDict):
@@ -238,6 +252,7 @@ class Breakdowns(TypedDict):
     by_outcome: list[OutcomePart]
     by_category: list[CategoryGroup]
     by_tool: list[ToolPart]
+    by_model: list[ModelPart]
     by_pass: list[PassGroup]
     pass_spread: PassSpread | None
     drift_over_run: float | None

@@ -27,5 +27,8 @@ class ModelSettings:
     max_tokens: int | None = setting(
         None, "Cap on each reply. Default: 4096, or 256 for the demonstration model.", at_least=1
     )
+    keep_models: bool = setting(
+        False, "Let your own program or function choose among the server's models, in place of --model alone."
+    )
     context_tokens: int = setting(8192, "The embedded engine's context for each query.", at_least=256)
     threads: int | None = setting(None, "The embedded engine's threads. Default: one a core.", at_least=1)

@@ -32,13 +32,13 @@ def agent_name(agent: object, command: str | None) -> str:
     return f"agno:{agent.name}" if isinstance(agent, Agent) and agent.name else name_of(agent)
 
 
-def maker_for(agent: object, command: str | None, settings: AgentSettings) -> Maker:
+def maker_for(agent: object, command: str | None, settings: AgentSettings, *, keep_models: bool = False) -> Maker:
     """The function that makes the agent. All that can be checked without a model is checked here."""
     if command is not None:
         if agent != "react":
             raise UsageError("--agent and --agent-command each name an agent. Give one of them.")
         program = read_command(command)
-        return lambda connection, _: CommandAgent(program, connection, settings.max_retries)
+        return lambda connection, _: CommandAgent(program, connection, settings.max_retries, keep_models)
     own = _found(agent)
     if is_built_in(agent):
         return lambda connection, tools: ReactSolver(own(connection.model, tools, **agent_settings(settings)))
@@ -48,7 +48,7 @@ def maker_for(agent: object, command: str | None, settings: AgentSettings) -> Ma
     if isinstance(own, React):
         return lambda connection, _: ReactSolver(own, connection.model)
     function.keywords_of(own)
-    return lambda connection, _: function.FunctionAgent(own, connection, settings.max_retries)
+    return lambda connection, _: function.FunctionAgent(own, connection, settings.max_retries, keep_models)
 
 
 def own_connection(agent: object, settings: ModelSettings, *, scope_is_known: bool) -> Connection | None:

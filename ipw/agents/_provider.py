@@ -13,7 +13,7 @@ from agno.models.response import ModelResponse
 from ipw._agno_private import is_agnos_own, send_thinking_back, show_replies
 from ipw.agents._completion import Request
 from ipw.agents._json import Json, an_object, at
-from ipw.agents._reply import THINKING_KEYS, UNSENT_THINKING, Reader
+from ipw.agents._reply import THINKING_KEYS, UNSENT_THINKING, Reader, is_anthropics_or_ollamas
 
 OPENAI = (OpenAIChat, OpenAIResponses)
 _ANTHROPIC_SECONDS = 3600.0
@@ -27,7 +27,8 @@ def texts(
 
     def see(raw: object) -> None:
         body = _body(raw)
-        if is_agnos:
+        # Those two want a turn back as Agno's classes make it.
+        if is_agnos and not is_anthropics_or_ollamas(body):
             fed.append(reader.feed(body))
         else:
             reader.note(body)

@@ -1,4 +1,4 @@
-"""The one reader of a model's replies: Chat Completions or Responses, whole or streamed, for any agent."""
+"""The one reader of a model's replies: in OpenAI's, Anthropic's or Ollama's shapes, whole or streamed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from ipw._records.calls import Usage
 from ipw.agents._asked import Drafts, ToolCall
 from ipw.agents._json import Json, an_object, at, objects, text_of
 from ipw.agents._markers import split_thinking, without_end
-from ipw.agents._usage import stated_usage, usage_of
+from ipw.agents._usage import TIMINGS, stated_usage, usage_of
 
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _FINISH = (
@@ -21,6 +21,12 @@ THINKING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking",
 # For thinking that came under no key which a server would take back.
 UNSENT_THINKING = "thinking_for_the_trace"
 _WORDS = ("text", "thinking", "summary", "reasoning", "refusal")
+_BLOCKS = ("message", "content_block_start", "content_block_delta")
+
+
+def is_anthropics_or_ollamas(body: Json) -> bool:
+    """Whether `body` holds a reply's words in one of those two APIs."""
+    return body.get("type") in _BLOCKS or "done" in body
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,8 @@ class Reader:
         # Why a part of the reply was passed over.
         self.flaw: str | None = None
         self.finish_reason: str | None = None
+        # The name under which the server answered.
+        self.model: str | None = None
         # Whether a token of any kind has come, and whether the reply has a shape whose text is read here.
         self.started = self.knows_shape = False
         # Whether usage has come after the last token. A running total beside a token does not show the reply's end.
@@ -50,21 +58,31 @@ class Reader:
         self._figures: Json = {}
         self._content, self._drafts = _Parts(), Drafts()
         self._thinking: dict[str, _Parts] = {}
+        # The places, in a stream of Anthropic's, of the calls that are the agent's to carry out.
+        self._call_blocks: list[object] = []
 
     def feed(self, body: Json) -> str:
         """Read more, and give the text that is new."""
         kind = body.get("type")
         self.note(body)
+        if not self.model and isinstance(name := body.get("model") or at(body, "message.model"), str):
+            self.model = name
         if kind == "error" or body.get("object") == "error" or body.get("error"):
             error = body.get("error") or body
             self.error = str(an_object(error).get("message") or error)
         if isinstance(kind, str) and kind.startswith("response."):
             self.knows_shape = True
             return self._event(kind, body)
+        if is_anthropics_or_ollamas(body):
+            # Ollama's tool calls come whole, and its /api/generate has the fields at the top.
+            at_top = {"content": body.get("response"), "thinking": body.get("thinking")}
+            return self._blocks(body) if kind else self.add(an_object(body.get("message")) or at_top, whole=True)
         self._output(objects(body.get("output")))
         for choice in objects(body.get("choices")):
             if not choice.get("index"):
                 self.knows_shape, delta = True, an_object(choice.get("delta"))
+                if "text" in choice and not (delta or choice.get("message")):
+                    return self.add({"content": choice["text"]}, whole=False)
                 # Some streams end with the whole message again.
                 whole = not (delta or self.started)
                 return self.add(an_object(choice.get("message")) if whole else delta, whole=whole)
@@ -78,7 +96,7 @@ class Reader:
                 # A stream may give running totals, or each count once.
                 known = self._figures.setdefault("usage", {})
                 known |= {k: v for k, v in usage.items() if v or (v is not None and k not in known)}
-            self._figures |= {name: own[name] for name in ("timings", "metrics") if own.get(name)}
+            self._figures |= {name: own[name] for name in TIMINGS if own.get(name)}
             if meta := at(own, "choices.meta_info"):
                 self._figures["choices"] = [{"meta_info": meta}]
             for path in _FINISH[:1] if "choices" in own else _FINISH:
@@ -113,6 +131,11 @@ class Reader:
             del usage["output_tokens"]
             usage.pop("reasoning_tokens", None)
         return usage
+
+    @property
+    def calls_asked(self) -> int:
+        """How many tool calls the reply holds."""
+        return len(self._drafts.calls())
 
     @property
     def failure(self) -> str | None:
@@ -156,6 +179,20 @@ class Reader:
         elif kind in LAST_EVENTS:
             self.feed(an_object(body.get("response")) | {"type": None})
         return ""
+
+    def _blocks(self, body: Json) -> str:
+        """Anthropic's whole message, or the start or a piece of one of its blocks."""
+        whole, index = body["type"] == "message", body.get("index")
+        parts, calls = [], []
+        for block in objects(body.get("content") if whole else [body.get("content_block") or body.get("delta")]):
+            if block.get("type") == "tool_use":
+                self._call_blocks.append(index)
+                function = {"name": block.get("name"), "arguments": block.get("input") or None}
+                calls.append({"index": index, "id": block.get("id"), "function": function})
+            elif "partial_json" in block and index in self._call_blocks:
+                calls.append({"index": index, "function": {"arguments": block["partial_json"]}})
+            parts += [{"type": key, key: block[key]} for key in ("thinking", "text") if block.get(key)]
+        return self.add({"content": parts, "tool_calls": calls}, whole=whole)
 
     def _output(self, items: list[Json]) -> None:
         """The items of a whole Responses body take the place of what its stream has brought of each kind."""

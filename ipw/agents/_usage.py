@@ -16,12 +16,19 @@ _REASONING = (
     *("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens", "reasoning_tokens"),
     *("output_tokens_details.thinking_tokens", "thoughts_token_count"),
 )
+_OLLAMA = {"prompt_tokens": "prompt_eval_count", "completion_tokens": "eval_count"}
+# The fields of a reply that hold its timings.
+TIMINGS = ("timings", "metrics", "prompt_eval_duration", "eval_duration")
 
 
 def stated_usage(body: Json) -> Json:
     """The usage object of a reply or of a stream's piece, wherever its server puts it."""
     places = ("usage", "usage_metadata", "x_groq.usage", "choices.usage", "message.usage")
-    return next((usage for place in places if (usage := an_object(at(body, place)))), {})
+    usage = next((usage for place in places if (usage := an_object(at(body, place)))), {})
+    usage = usage or {name: body[ollamas] for name, ollamas in _OLLAMA.items() if body.get(ollamas) is not None}
+    # An embedding has no output to count.
+    embeds = "embeddings" in body or at(body, "data.embedding") is not None
+    return usage | {"completion_tokens": 0} if usage and embeds else usage
 
 
 def usage_of(body: Json) -> Usage:
@@ -67,8 +74,8 @@ def _count(body: Json, *paths: str) -> int | None:
 
 
 def _timings(body: Json) -> dict[str, float]:
-    """As llama.cpp, vLLM or SGLang states them. The ledger judges whether they can be right."""
-    if not (body.get("timings") or body.get("metrics") or at(body, "choices.meta_info")):
+    """As llama.cpp, vLLM, Ollama or SGLang states them. The ledger judges whether they can be right."""
+    if not (any(map(body.get, TIMINGS)) or at(body, "choices.meta_info")):
         return {}
     sglang = [_number(body, f"choices.meta_info.{name}_latency") for name in ("prefill", "first_token", "e2e")]
     # Outside a stream, SGLang's "first token" is its first batch of them, which comes this long after the prefill.
@@ -76,6 +83,7 @@ def _timings(body: Json) -> dict[str, float]:
     for times in (
         [_number(body, f"timings.{name}_ms") / 1000 for name in ("prompt", "predicted")],
         [_number(body, f"metrics.{name}_ms") / 1000 for name in ("time_to_first_token", "generation_time")],
+        [_number(body, name) / 1e9 for name in ("prompt_eval_duration", "eval_duration")],
         [sglang[0], sglang[2] - sglang[1] + held],
     ):
         named = zip(("prefill_seconds", "decode_seconds"), times, strict=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ipw._records.summary import Breakdowns, Group, Part, PassSpread
+from ipw._records.summary import Breakdowns, Group, ModelPart, Part, PassSpread
 from ipw.analysis._intervals import critical, slow_error
 from ipw.analysis._metrics import accuracy, costs, percentile
 from ipw.analysis._rows import Rows, numbers
@@ -33,7 +33,7 @@ def outcomes(queries: pd.DataFrame) -> np.ndarray:
 
 
 def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> Breakdowns:
-    """By outcome, category, tool and pass; and latency."""
+    """By outcome, category, tool, model and pass; and latency."""
     rows, outcome = Rows.of(queries), outcomes(queries)
     total = rows.joules.sum() or np.nan
 
@@ -64,9 +64,11 @@ def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> Breakd
                 "seconds": seconds[own].sum(),
                 "joules": joules[own].sum(),
                 "share": joules[own].sum() / total,
+                "inferred": bool(tools.inferred[own].any()),
             }
             for name, own in _groups(tools.name).items()
         ],
+        "by_model": _by_model(queries, spans[spans.kind == "lm"], total),
         "by_pass": [{"repeat": int(repeat), **group(rows.repeat == repeat)} for repeat in np.unique(rows.repeat)],
         "pass_spread": _spread(rows, scope),
         "drift_over_run": None if scope == "client" else change_over_time(queries),
@@ -77,6 +79,31 @@ def breakdowns(queries: pd.DataFrame, spans: pd.DataFrame, scope: str) -> Breakd
             "p99": percentile(rows, 0.99),
         },
     }
+
+
+def _by_model(queries: pd.DataFrame, calls: pd.DataFrame, total_joules: float) -> list[ModelPart]:
+    failed, joules = calls.error.notna().to_numpy(), numbers(calls, "joules")
+    # Any other call that lacks its counts leaves a note on its query.
+    refused = failed & np.repeat(queries.token_note.isna().to_numpy(), queries.lm_calls)
+
+    def tokens(name: str, own: np.ndarray) -> int | None:
+        counts = numbers(calls, name)[own]
+        found = counts[~(np.isnan(counts) & refused[own])].sum()
+        return None if np.isnan(found) else int(found)
+
+    return [
+        {
+            "model": name,
+            "calls": own.sum(),
+            "errors": failed[own].sum(),
+            "input_tokens": tokens("input_tokens", own),
+            "output_tokens": tokens("output_tokens", own),
+            "seconds": numbers(calls, "seconds")[own].sum(),
+            "joules": joules[own].sum(),
+            "share": joules[own].sum() / total_joules,
+        }
+        for name, own in _groups(calls["name"]).items()
+    ]
 
 
 def _groups(names: pd.Series) -> dict[str, np.ndarray]:

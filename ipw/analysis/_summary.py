@@ -1,5 +1,6 @@
 """What summary.json holds."""
 
+import itertools
 import math
 from collections import Counter
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from ipw.analysis._journal import Recording
 from ipw.analysis._metrics import metrics
 from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
+from ipw.analysis._start_up import start_up_warnings
 from ipw.analysis._unseen import unseen_reasons
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
@@ -84,6 +86,7 @@ def summarize(
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
     notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
+    notes = itertools.chain(notes, start_up_warnings(record, queries, spans))
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
     of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
     summary = {

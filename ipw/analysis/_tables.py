@@ -49,6 +49,7 @@ def tables(
                 "repeat": end["repeat"],
                 "kind": span.kind,
                 "name": span.name,
+                "inferred": bool(span.metadata.get("inferred")),
                 "start_unix": span.start_unix,
                 "seconds": span.end_unix - span.start_unix,
             }

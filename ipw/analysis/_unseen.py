@@ -25,7 +25,8 @@ def unseen_calls(record: RunRecord, end: EndLine, spans: list[Span]) -> str | No
         or "no_model_call" in end["flags"]
         or any("asked_model" in span.metadata for span in spans)
     )
-    if not is_outside or any(span.kind == "tool" for span in spans):
+    asked_for_none = {span.metadata.get("tools_asked") for span in spans} - {None} == {0}
+    if not is_outside or asked_for_none or any(span.kind == "tool" for span in spans):
         return None
     return NO_TOOLS if spans else NO_CALLS
 

@@ -86,6 +86,12 @@ _FLAGS = (
         "The spans table names each call's model.",
     ),
     Note(
+        "same_model",
+        "named a model that the server answered under the same name as another, so the models in the breakdown "
+        "may be one.",
+        "Use a server that holds each of them, or leave --keep-models out.",
+    ),
+    Note(
         "tool_cache",
         "called a tool that caches its results, so repeats and later runs may cost less.",
         "Switch cache_results off, or compare like with like.",

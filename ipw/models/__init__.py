@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         calls_in_progress,
         denies_tools,
         describe,
+        is_cloud_name,
         served_models,
         token_counters,
     )

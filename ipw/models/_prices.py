@@ -25,19 +25,18 @@ _ECOLOGITS_NAMES |= {"google": "google_genai", "mistral": "mistralai"}
 
 
 class Prices:
-    """The prices of one model. `facts` is None where the list does not have it."""
+    """The prices at the run's provider. `facts` are those of the run's model; None where the list does not have it."""
 
     def __init__(self, connection: Connection) -> None:
         self.facts: PriceFacts | None = None
         self._name, self._impacts = connection.model.id, None
+        self._provider = _provider(connection.model)
+        self._found: dict[str, Any] = {}
         if connection.scope == "full":
             return
 
-        import genai_prices
-
-        try:
-            self._listed = genai_prices.calc_price(genai_prices.Usage(), self._name, **_provider(connection.model))
-        except LookupError:
+        self._listed = self._listing(self._name)
+        if not self._listed:
             return
         rates = vars(self._listed.model_price)
         self.facts = {
@@ -63,9 +62,22 @@ class Prices:
             return {}
         made = [span for span in spans if span.kind == "lm"]
         calls = [s for s in made if None not in (s.metadata.get("input_tokens"), s.metadata.get("output_tokens"))]
+        if not all(self._listing(call.metadata.get("model", self._name)) for call in calls):
+            return {}
         if any(lacks_counts(call.metadata) for call in made):
             return {"cost_usd": self._dollars(calls)} if calls else {}
         return {"cost_usd": self._dollars(calls), **self._provider_joules(calls)}
+
+    def _listing(self, name: str) -> Any:
+        """The list's entry for a model of this provider, or None."""
+        import genai_prices
+
+        if name not in self._found:
+            try:
+                self._found[name] = genai_prices.calc_price(genai_prices.Usage(), name, **self._provider)
+            except LookupError:
+                self._found[name] = None
+        return self._found[name]
 
     def _dollars(self, calls: list[Span]) -> float:
         from genai_prices import Usage
@@ -79,7 +91,8 @@ class Prices:
                 output_tokens=counts["output_tokens"],
                 cache_read_tokens=min(counts.get("cached_tokens", 0), counts["input_tokens"]),
             )
-            price = self._listed.model.calc_price(usage, self._listed.provider, genai_request_timestamp=when)
+            listed = self._listing(counts.get("model", self._name))
+            price = listed.model.calc_price(usage, listed.provider, genai_request_timestamp=when)
             total += float(price.total_price)
         return total
 
@@ -89,7 +102,8 @@ class Prices:
         low = high = 0.0
         for call in calls:
             provider, seconds = _ECOLOGITS_NAMES[self._listed.provider.id], call.end_unix - call.start_unix
-            energy = self._impacts(provider, self._name, call.metadata["output_tokens"], seconds).energy
+            name = call.metadata.get("model", self._name)
+            energy = self._impacts(provider, name, call.metadata["output_tokens"], seconds).energy
             if energy is None:
                 return {}
             kwh: Any = energy.value

@@ -41,8 +41,12 @@ def is_sglang(model: Model) -> bool:
 
 def is_forwarded(model: Model) -> bool:
     """Whether an Ollama passes the model's calls on to its own service."""
-    tag = model.id.lower().partition(":")[2]
-    return tag.rpartition("-")[2] == "cloud" or bool(_of_ollama(model, "api/tags").get("remote_host"))
+    return is_cloud_name(model.id) or bool(_of_ollama(model, "api/tags").get("remote_host"))
+
+
+def is_cloud_name(name: str) -> bool:
+    """Whether Ollama takes this name for a model of its own service."""
+    return name.lower().partition(":")[2].rpartition("-")[2] == "cloud"
 
 
 def asking_for_timings(model: Model) -> dict[str, bool]:

@@ -38,7 +38,12 @@ class Table:
 
 def title_of(summary: Summary) -> str:
     """What ran."""
-    return f"{summary['agent']} with {summary['model']} on {summary['dataset']}"
+    return f"{summary['agent']} with {listed(models_of(summary))} on {summary['dataset']}"
+
+
+def models_of(summary: Summary) -> list[str]:
+    """The models that were called, or the run's if no call was seen."""
+    return [row["model"] for row in summary["by_model"]] or [summary["model"]]
 
 
 def source_of(summary: Summary | Story) -> str:
@@ -202,12 +207,31 @@ def breakdown_tables(summary: Summary) -> list[Table]:
         ]
         for row in summary["by_tool"]
     ]
+    inferred = ", inferred from the time between model calls" * any(row["inferred"] for row in summary["by_tool"])
     tables = [
         groups("category", "Category", ((row["category"], row) for row in summary["by_category"])),
-        Table("By tool", ["Tool", "Calls", "Errors", "Seconds", "Joules", "Share"], tools),
+        _by_model(summary),
+        Table(f"By tool{inferred}", ["Tool", "Calls", "Errors", "Seconds", "Joules", "Share"], tools),
         groups("pass", "Repeat", ((str(row["repeat"]), row) for row in summary["by_pass"])),
     ]
     return [table for table in tables if table.rows]
+
+
+def _by_model(summary: Summary) -> Table:
+    """Empty where every call went to the run's own model."""
+    rows = [
+        [
+            row["model"],
+            *("unknown" if n is None else f"{n:,}" for n in (row["calls"], row["input_tokens"], row["output_tokens"])),
+            figure(row["seconds"]),
+            figure(row["joules"]),
+            percent(row["share"]),
+        ]
+        for row in summary["by_model"]
+    ]
+    joules = "Client's joules" if summary["energy_scope"] == "client" else "Joules"
+    header = ["Model", "Calls", "Tokens in", "Tokens out", "Seconds", joules, "Share"]
+    return Table("By model", header, rows if models_of(summary) != [summary["model"]] else [])
 
 
 def in_order(comparison: Comparison) -> list[RankedRun]:

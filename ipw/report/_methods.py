@@ -1,7 +1,7 @@
 """A methods paragraph, made from a run's own record."""
 
 from ipw.analysis import Results, counted, listed, replaced_in_words
-from ipw.report._facts import phases_of, selection_of
+from ipw.report._facts import models_of, phases_of, selection_of
 
 _HOW = {
     "counter": "measured with the energy counter of",
@@ -31,6 +31,7 @@ def methods_of(results: Results) -> str:
         f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
         f"({', '.join(filter(None, served))}) on {summary['dataset']}{version}: {selection_of(summary)}, in {passes} "
         f"at concurrency {config['concurrency']}.",
+        models_of(summary) != [summary["model"]] and f"Its calls went to {listed(models_of(summary))}.",
         not summary["finished"] and f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished.",
         summary["scored"]
         and f"Answers were judged by the {summary['scorer']} scorer; errors and timeouts ({failed:,}) count as wrong, "

@@ -235,7 +235,8 @@ class Runner:
         self._past.spent_usd += line.get("cost_usd", 0)
         self._past.spent_more |= bool(uncounted)
         if attempt.result and not attempt.blame and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
-            lacks = "price for its second model" if "second_model" in line["flags"] else "token counts"
+            unpriced = "second_model" in line["flags"] or (attempt.calls() and not uncounted)
+            lacks = "price for its second model" if unpriced else "token counts"
             raise StoppedError(f"A query has no {lacks}, so --max-cost cannot be kept to. Start a run without it.")
 
     def _check_helpers(self) -> None:

@@ -64,7 +64,7 @@ def open_questions(config: RunConfig) -> contextlib.closing[Questions]:
 
 def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
     """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
-    make_agent = maker_for(config.agent, config.agent_command, config)
+    make_agent = maker_for(config.agent, config.agent_command, config, keep_models=config.keep_models)
     if config.agent_command is not None or not is_built_in(config.agent):
         _refuse_unused_settings(config)
     for sensor in sorted(set(config.sensors) - {"auto"}):

@@ -29,6 +29,7 @@ _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_c
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high interrupted"""
 _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds prefill_seconds decode_seconds"
+_EVENT += " inferred tools_asked"
 _VERDICT = "attempt query_id repeat correct score"
 _COUNTER = "recording unix input_tokens output_tokens counts_cached"
 _RUN = "format_version created energy_scope requests price verification versions"
@@ -51,7 +52,7 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
         if not (held and held.get("shareable") and held["run_id"] == record["run_id"]):
             raise UsageError(f"{path} already holds something else. Give --output a new folder.")
     tools = [tool["name"] for tool in record["agent_facts"]["tools"]]
-    journal = [_line(line, record["model"], tools) for line in source.journal]
+    journal = [_line(line, tools) for line in source.journal]
     ends = (line for line in source.journal if line["type"] == "end")
     texts = {
         "run.json": json.dumps(record, indent=2),
@@ -108,22 +109,22 @@ def _record(record: RunRecord, machine: str) -> RunRecord:
     }
 
 
-def _line(line: JournalLine, model: str, tools: Collection[str]) -> JournalLine:
+def _line(line: JournalLine, tools: Collection[str]) -> JournalLine:
     if line["type"] == "recording":
         return {**_only(line, _LINE), "sensors": _sensors(line["sensors"])}
     if line["type"] == "end":
-        events = _events(line["events"], model, tools)
+        events = _events(line["events"], tools)
         flags = list(dict.fromkeys(line["flags"] + ["key_hidden"] * holds_hidden(line)))
         return {**_only(line, _LINE), "flags": flags, "error": line["error"] and _WITHHELD, "events": events}
     return _only(line, _LINE)
 
 
-def _events(events: list[EventRecord], model: str, tools: Collection[str]) -> list[EventRecord]:
+def _events(events: list[EventRecord], tools: Collection[str]) -> list[EventRecord]:
     # A model can write anything in the place of a tool's name, but such a call fails.
     failed = {facts.get("tool") for _, _, facts in events if "error" in facts}.difference(tools)
     kept = []
     for kind, unix, facts in events:
-        words: dict[str, object] = {"model": model} if "model" in facts else {}
+        words: dict[str, object] = {"model": _unplaced(str(facts["model"]))} if "model" in facts else {}
         words |= {"tool": _WITHHELD if facts["tool"] in failed else facts["tool"]} if "tool" in facts else {}
         words |= {"error": facts["error"] and _WITHHELD} if "error" in facts else {}
         words |= {"cut_off": is_cut_off(facts)} if kind == "lm_inference_end" and "error" in facts else {}

@@ -96,6 +96,12 @@ class OpenSpan:
             self._events.append((_ENDS[self._kind], end, metadata if error is None else {**metadata, "error": error}))
             self.seconds = end - self._start
 
+    def record(self, start_unix: float, end_unix: float, error: str | None = None) -> None:
+        """Record both events of a span that is already over, in place of a `with` block."""
+        ended = self._metadata if error is None else {**self._metadata, "error": error}
+        self._events += (_STARTS[self._kind], start_unix, self._metadata), (_ENDS[self._kind], end_unix, ended)
+        self.seconds = end_unix - start_unix
+
 
 def pair_events(events: Iterable[Event]) -> list[Span]:
     """The finished spans among `events`, by start. Events without an id pair like brackets."""

@@ -20,6 +20,7 @@ class Raw:
     status: int = 200
     headers: dict = field(default_factory=dict)
     chunks: Iterable | None = None
+    last: str = "data: [DONE]\n\n"
 
 
 def say(content, *, finish="stop", usage=(10, 5), **message):
@@ -120,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not streamed:
             self.wfile.write(data)
             return
-        for piece in itertools.chain(reply.chunks, ["data: [DONE]\n\n", ""]):
+        for piece in itertools.chain(reply.chunks, [reply.last, ""] if reply.last else [""]):
             if isinstance(piece, int | float):
                 time.sleep(piece)
             else:
@@ -132,7 +133,7 @@ class ScriptedServer(ThreadingHTTPServer):
     """Set `script` to a function of the request, or to a list of replies whose last one repeats."""
 
     daemon_threads = True
-    request_queue_size = 128
+    request_queue_size = 512
 
     def __init__(self, script=use_calculator, port=0):
         super().__init__(("127.0.0.1", port), _Handler)

@@ -3,7 +3,7 @@
 from ipw._records.calls import AgentFacts
 from ipw._secrets import environment_keys, scrub
 from ipw.agents._episode import Episode
-from ipw.agents._outside.command_line import Command, environment_for
+from ipw.agents._outside.command_line import Command, environment_for, key_variables, ollama_variables
 from ipw.agents._outside.programs import Programs
 from ipw.agents._outside.visit import Visit
 from ipw.agents._react_solver import warm_up
@@ -16,11 +16,11 @@ _SHOWN_ERROR_CHARACTERS = 2000
 class CommandAgent:
     """Starts the program once for each query, with a key to the proxy that is that query's alone."""
 
-    def __init__(self, command: Command, connection: Connection, max_retries: int) -> None:
+    def __init__(self, command: Command, connection: Connection, max_retries: int, keep_models: bool = False) -> None:
         from ipw.agents._outside.proxy import Proxy
 
         self._command, self._connection, self._max_retries = command, connection, max_retries
-        self._proxy = Proxy(connection)
+        self._proxy = Proxy(connection, keep_models=keep_models)
         self._environment = environment_for(command, self._proxy.url, self._proxy.real_key)
         self._programs = Programs()
 
@@ -28,7 +28,8 @@ class CommandAgent:
         """Answer one question."""
         visit = Visit(episode)
         with self._proxy.admitting(visit) as key:
-            own = {"OPENAI_API_KEY": key} | ({"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {})
+            own = key_variables(key) | ollama_variables(self._proxy.url_for(key))
+            own |= {"IPW_ATTACHMENT": str(episode.attachment)} if episode.attachment else {}
             ended = self._programs.run(self._command.arguments, self._environment | own, prompt, episode)
         episode.raise_if_stopped()
         if ended.status:

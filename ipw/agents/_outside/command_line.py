@@ -21,6 +21,9 @@ _MODEL_KEY = re.compile(
     r"|OPENROUTER|TOGETHER|TOGETHERAI|FIREWORKS|CEREBRAS|SAMBANOVA|DEEPINFRA|DASHSCOPE|MOONSHOT|NVIDIA|OLLAMA|VLLM)"
     r"_(API_KEY|ADMIN_KEY|AUTH_TOKEN)"
 )
+_OPENAI_ADDRESSES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
+# Those of Anthropic's own client, of LiteLLM and of LangChain.
+_ANTHROPIC_ADDRESSES = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL")
 # Both would send reports, the first with the questions in them.
 _NO_REPORTING = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "AGNO_TELEMETRY": "false"}
 
@@ -81,7 +84,20 @@ def environment_for(command: Command, base_url: str, real_key: str) -> dict[str,
         if not (_MODEL_KEY.fullmatch(name) or name == "IPW_ATTACHMENT" or any(key in value for key in hidden))
     }
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
-    ours = {"OPENAI_BASE_URL": base_url, "OPENAI_API_BASE": base_url}
+    ours = dict.fromkeys(_OPENAI_ADDRESSES, base_url) | dict.fromkeys(
+        _ANTHROPIC_ADDRESSES, base_url.removesuffix("/v1")
+    )
+    ours |= ollama_variables(base_url)
     if not direct.startswith("*,"):
         ours |= {"NO_PROXY": direct, "no_proxy": direct}
     return _NO_REPORTING | kept | command.variables | ours
+
+
+def key_variables(key: str) -> dict[str, str]:
+    """The variables from which each kind of client takes its key."""
+    return dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY"), key)
+
+
+def ollama_variables(base_url: str) -> dict[str, str]:
+    """Where Ollama's clients look for their server. Many send no key, so the address should hold it."""
+    return dict.fromkeys(("OLLAMA_HOST", "OLLAMA_API_BASE", "OLLAMA_BASE_URL"), base_url.removesuffix("/v1"))

@@ -72,14 +72,16 @@ def unseen_connection(
 class FunctionAgent:
     """Calls the function in the query's thread; an async one runs on an event loop that all queries share."""
 
-    def __init__(self, function: Callable[..., Any], connection: Connection, max_retries: int) -> None:
+    def __init__(
+        self, function: Callable[..., Any], connection: Connection, max_retries: int, keep_models: bool = False
+    ) -> None:
         self._function, self._connection, self._max_retries = function, connection, max_retries
         self._keywords = keywords_of(function)
         self._proxy = None
         if takes_model(function):
             from ipw.agents._outside.proxy import Proxy
 
-            self._proxy = Proxy(connection)
+            self._proxy = Proxy(connection, keep_models=keep_models)
         else:
             _log.info("This agent's model calls and tokens are not recorded. To record them, %s.", _TAKE_THEM)
 

@@ -14,7 +14,7 @@ from ipw.errors import QueryTimeoutError
 from ipw.telemetry import OpenSpan, now
 
 _USAGE_WAIT_SECONDS = 1.0
-_PASSED_HEADERS = ("content-type", "retry-after", "x-ratelimit-", "x-request-id", "x-should-retry")
+_PASSED_HEADERS = ("content-type", "retry-after", "x-ratelimit-", "x-request-id", "x-should-retry", "request-id")
 
 Send = Callable[[], Awaitable[aiohttp.ClientResponse]]
 
@@ -22,6 +22,16 @@ Send = Callable[[], Awaitable[aiohttp.ClientResponse]]
 def refusal(status: int, message: str) -> web.Response:
     """An error of the proxy's own, in OpenAI's shape."""
     return web.json_response({"error": {"message": message, "type": "ipw_proxy_error"}}, status=status)
+
+
+def passed_headers(reply: aiohttp.ClientResponse) -> dict[str, str]:
+    """Those of a reply's headers that the agent gets."""
+    return {name: value for name, value in reply.headers.items() if name.lower().startswith(_PASSED_HEADERS)}
+
+
+def without_keys(data: bytes, keys: list[str]) -> bytes:
+    """Servers echo the key in their errors."""
+    return scrub(data.decode(errors="surrogateescape"), keys).encode(errors="surrogateescape")
 
 
 class Relay:
@@ -59,8 +69,8 @@ class Relay:
     async def _forward(self, span: OpenSpan) -> web.StreamResponse:
         try:
             async with await self._send() as reply:
-                headers = {k: v for k, v in reply.headers.items() if k.lower().startswith(_PASSED_HEADERS)}
-                if reply.status == 200 and reply.content_type == "text/event-stream":
+                headers = passed_headers(reply)
+                if reply.status == 200 and self.exchange.opens_stream(reply.content_type):
                     return await self._stream(reply, web.StreamResponse(headers=headers), span)
                 data = await reply.read()
         except aiohttp.ClientError as error:
@@ -71,7 +81,7 @@ class Relay:
             return refusal(502, message)
         self.exchange.read_whole(data)
         if reply.status >= 300 or self.exchange.reader.error:
-            data = self._without_keys(data)
+            data = without_keys(data, self._keys)
             cause = self.exchange.reader.error or data.decode(errors="replace")
             self._visit.episode.book(span, None if reply.status >= 300 else {})
             span.end(f"The model server answered {reply.status}: {scrub(cause, self._keys)[:2000]}")
@@ -105,7 +115,7 @@ class Relay:
             if exchange.over or not data:
                 self._end(span, reader.error or (reader.failure if exchange.finished else cut))
             with contextlib.suppress(ConnectionError):
-                await response.write(self._without_keys(seen) if reader.error else seen)
+                await response.write(without_keys(seen, self._keys) if reader.error else seen)
             if not data:
                 return response
 
@@ -118,9 +128,7 @@ class Relay:
         # A running total is not the call's.
         if reader.finish_reason or not error:
             self._visit.episode.book(span, reader.usage | {"finish_reason": reader.finish_reason})
+        if self.exchange.sent.get("tools") or reader.calls_asked:
+            span.results["tools_asked"] = reader.calls_asked
         span.end(error and scrub(error, self._keys)[:2000])
         self._visit.note_reply(self.exchange, span)
-
-    def _without_keys(self, data: bytes) -> bytes:
-        """Servers echo the key in their errors."""
-        return scrub(data.decode(errors="surrogateescape"), self._keys).encode(errors="surrogateescape")

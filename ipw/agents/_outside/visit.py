@@ -5,13 +5,12 @@ import dataclasses
 from ipw.agents._episode import Episode
 from ipw.agents._json import Json
 from ipw.agents._markers import split_thinking
-from ipw.agents._outside.wire import Exchange, tool_results
+from ipw.agents._outside.tool_spans import ToolSpans
+from ipw.agents._outside.wire import Exchange
 from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._watch import Prompts, has_unparsed_call
 from ipw.errors import IpwError, ModelError
-from ipw.telemetry import OpenSpan
-
-_KEPT_OBSERVATION_CHARACTERS = 20_000
+from ipw.telemetry import OpenSpan, now
 
 
 class Visit:
@@ -27,33 +26,32 @@ class Visit:
         self._truncated = self._any_reply = False
         self._text, self._failure = "", ""
         self._prompts = Prompts()
-        # A tool call's id -> the place of its step, until a later request brings its result.
-        self._awaited: dict[str, int] = {}
+        self._tools = ToolSpans(episode)
 
     def note_request(self, request: Json) -> None:
-        """Count the call, and give earlier steps the tool results that it carries."""
+        """Count the call, and end the tool calls whose results it carries."""
         self.calls_made += 1
         self.unreachable = None
-        steps = self.episode.steps
-        for call_id, result in tool_results(request).items():
-            if (place := self._awaited.pop(call_id, None)) is not None:
-                steps[place] = dataclasses.replace(steps[place], observation=result[:_KEPT_OBSERVATION_CHARACTERS])
+        self._tools.collect(request)
 
     def note_reply(self, exchange: Exchange, span: OpenSpan) -> None:
         """Add a step for the reply, or one for each tool that it calls."""
+        ended_unix = now()
+        if self._prompts.was_cut(*exchange.prompt(), span.results):
+            self.episode.flags.add("prompt_truncated")
+        if not exchange.writes:
+            return
         self._any_reply = True
         said, self._truncated = exchange.reader.said(), exchange.reader.is_truncated(span.results)
         broken = None if exchange.finished else self.unreachable
         self._text, self._failure = said.text, exchange.reader.failure or broken or ""
-        if self._prompts.was_cut(*exchange.prompt(), span.results):
-            self.episode.flags.add("prompt_truncated")
         if has_unparsed_call(said, has_tools=bool(exchange.sent.get("tools"))):
             self.episode.flags.add("unparsed_tool_call")
         step = Step("\n".join(filter(None, [said.thinking, said.text])), seconds=span.seconds, span_ids=(span.id,))
         if not said.calls:
             self.episode.add_step(step)
         for call in said.calls:
-            self._awaited[str(call.extra.get("call_id", call.id))] = len(self.episode.steps)
+            self._tools.expect(call, exchange.sent, ended_unix)
             self.episode.add_step(dataclasses.replace(step, action=call.name, input=call.arguments))
             step = Step("")
 

@@ -1,58 +1,68 @@
-"""Requests and replies of Chat Completions and Responses, as the proxy changes and passes them."""
+"""Requests and replies of each API, as the proxy reads and passes them."""
 
 import json
 import re
 from collections.abc import Iterator
 
-from ipw.agents._json import Json, an_object, json_object, objects, text_of
+from ipw.agents._json import Json, an_object, at, json_object, objects, text_of
+from ipw.agents._outside.routes import Api
 from ipw.agents._reply import LAST_EVENTS, Reader
-from ipw.models import CAPS, Connection, Offer, asking_for_timings
+from ipw.models import CAPS
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
+_LINE_END = re.compile(rb"\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
-
-
-def for_the_run(asked: Json, connection: Connection, *, chat: bool, seed: int | None) -> tuple[Json, Offer]:
-    """The request with the run's model and temperature, and what is added to it, so that the run's record is true."""
-    model = connection.model
-    sent = {name: value for name, value in asked.items() if name not in CAPS} | {"model": model.id}
-    if connection.temperature is not None:
-        sent["temperature"] = connection.temperature
-    added: Json = {}
-    caps = [cap for cap in (connection.max_tokens, *map(asked.get, CAPS)) if isinstance(cap, int) and cap > 0]
-    if caps:
-        name = "max_tokens" if getattr(model, "max_tokens", None) else "max_completion_tokens"
-        added[name if chat else "max_output_tokens"] = min(caps)
-    if chat and seed is not None and sent.get("seed") is None:
-        added["seed"] = seed
-    if chat and sent.get("stream"):
-        added["stream_options"] = an_object(asked.get("stream_options")) | {"include_usage": True}
-    elif chat:
-        added |= asking_for_timings(model)
-    return sent, Offer(model, added)
+_REST_OF_PROMPT = ("model", "system", "tools", "tool_choice", "response_format", "instructions", "previous_response_id")
 
 
 def tool_results(request: Json) -> dict[str, str]:
-    """The tools' results in a request's history, by the id of their call."""
+    """The tools' results in a request's history, by the id of their call. One without an id goes by its place."""
     results = {}
-    for item in objects(request.get("messages") or request.get("input")):
-        if item.get("role") == "tool":
-            results[str(item.get("tool_call_id"))] = text_of(item.get("content"))
+    for place, item in enumerate(_history(request)):
+        if item.get("role") in ("tool", "function"):
+            results[_result_id(item, place)] = text_of(item.get("content"))
         elif item.get("type") == "function_call_output":
             results[str(item.get("call_id"))] = text_of(item.get("output"))
+        for part in objects(item.get("content")):
+            if part.get("type") == "tool_result":
+                results[str(part.get("tool_use_id"))] = text_of(part.get("content"))
     return results
+
+
+def last_turn(request: Json) -> list[tuple[str, object]]:
+    """For each tool message after the model's last one, its id in `tool_results` and its tool's name."""
+    calls: list[Json] = []
+    brought: list[tuple[str, object]] = []
+    for place, item in enumerate(_history(request)):
+        if item.get("role") == "assistant":
+            calls, brought = objects(item.get("tool_calls")), []
+        elif item.get("role") == "tool":
+            name = item.get("tool_name") or item.get("name") or at(calls[len(brought) :], "function.name")
+            brought.append((_result_id(item, place), name))
+    return brought
+
+
+def _history(request: Json) -> list[Json]:
+    return objects(request.get("messages") or request.get("input"))
+
+
+def _result_id(message: Json, place: int) -> str:
+    return str(message.get("tool_call_id") or f"message {place}")
 
 
 class Exchange:
     """One request, and the bytes of its reply on their way to the reader and to the agent."""
 
-    def __init__(self, asked: Json, sent: Json) -> None:
-        self.sent = sent
-        self.reader = Reader(next((sent[name] for name in CAPS if name in sent), None))
+    def __init__(self, asked: Json, sent: Json, api: Api = "chat") -> None:
+        self.sent, self.api = sent, api
+        caps = (*map(sent.get, CAPS), at(sent, "options.num_predict"))
+        self.reader = Reader(next((cap for cap in caps if isinstance(cap, int) and cap > 0), None))
+        # Whether the model is to write something. Embeddings and a prompt's likelihood are no reply.
+        self.writes = api != "embeddings" and not (sent.get("echo") and sent.get("max_tokens") in (0, 1))
         # The stream's last event has come.
         self.over = False
         self._hide_usage = "stream_options" in sent and not an_object(asked.get("stream_options")).get("include_usage")
-        self._unfinished = bytearray()
+        self._unfinished, self._in_lines = bytearray(), False
 
     @property
     def finished(self) -> bool:
@@ -61,10 +71,14 @@ class Exchange:
 
     def prompt(self) -> tuple[list[Json], object]:
         """The request's messages, and what else goes into its prompt."""
-        given = self.sent.get("messages") or self.sent.get("input")
+        given = self.sent.get("messages") or self.sent.get("input") or self.sent.get("prompt")
         messages = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
-        rest = ("tools", "tool_choice", "response_format", "instructions", "previous_response_id")
-        return messages, [self.sent.get(name) for name in rest]
+        return messages, [self.sent.get(name) for name in _REST_OF_PROMPT]
+
+    def opens_stream(self, content_type: str) -> bool:
+        """Whether a reply of this type is a stream. Ollama's has an object on each line, and the others have events."""
+        self._in_lines = content_type == "application/x-ndjson"
+        return self._in_lines or content_type == "text/event-stream"
 
     def read_whole(self, data: bytes) -> None:
         """Read a reply that is not streamed."""
@@ -78,7 +92,8 @@ class Exchange:
         # An event's end may have begun in the last three bytes, and no earlier.
         start, searched = 0, max(0, len(self._unfinished) - 3)
         self._unfinished += data
-        for end in [found.end() for found in _EVENT_END.finditer(self._unfinished, searched)]:
+        ends = (_LINE_END if self._in_lines else _EVENT_END).finditer(self._unfinished, searched)
+        for end in [found.end() for found in ends]:
             yield bytes(self._unfinished[start:end])
             start = end
         del self._unfinished[:start]
@@ -86,9 +101,9 @@ class Exchange:
             yield bytes(self._unfinished)
 
     def _read_event(self, event: bytes) -> bytes:
-        data = b"\n".join(_DATA.findall(event))
+        data = event if self._in_lines else b"\n".join(_DATA.findall(event))
         self.reader.feed(body := json_object(data))
-        self.over |= data == b"[DONE]" or body.get("type") in LAST_EVENTS
+        self.over |= data == b"[DONE]" or body.get("type") in (*LAST_EVENTS, "message_stop") or body.get("done") is True
         if not (self._hide_usage and "usage" in body):
             return event
         # The agent did not ask for usage, and many would fail on a chunk that has no choices.

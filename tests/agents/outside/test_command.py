@@ -14,6 +14,7 @@ import pytest
 import ipw
 import tests.support
 from ipw.agents._outside.command_line import read_command
+from ipw.analysis._start_up import start_up_warnings
 from ipw.errors import IpwError, UsageError
 from tests.support.files import write_jsonl
 from tests.support.outside import Counting, products, tokens_of, trace_of
@@ -105,6 +106,13 @@ def test_the_question_and_its_attachment_arrive_as_they_are(run, tmp_path):
     assert results.queries.input_tokens.isna().all()
 
 
+def test_a_program_that_is_slow_to_start_is_warned_of_unless_its_calls_cost_far_more(run):
+    results = run(agent_command=python(f"import time; time.sleep(0.3){CALL}"), max_queries=1)
+    queries = results.queries.assign(joules=10.0, overhead_joules=9.0)
+    assert "--agent module:function" in next(start_up_warnings(results.record, queries, results.spans)).remedy
+    assert not list(start_up_warnings(results.record, queries.assign(joules=100.0), results.spans))
+
+
 def test_no_model_key_reaches_the_program(run, server, monkeypatch):
     real = "real-key-0123456789"
     given = {"IPW_API_KEY": real, "COPY": f"Bearer {real}", "ANTHROPIC_API_KEY": "other-key-0123456789"}
@@ -114,6 +122,7 @@ def test_no_model_key_reaches_the_program(run, server, monkeypatch):
     code = f"{CALL}    open('seen', 'w').write(json.dumps(dict(os.environ)))\nprint(os.environ['TAVILY_API_KEY'])"
     results = run(agent_command="MODE='a b' " + python(code), max_queries=1)
     seen = json.loads(Path("seen").read_text())
+    assert seen.pop("ANTHROPIC_API_KEY") == seen["OPENAI_API_KEY"]
     assert not seen.keys() & given.keys() and seen["TAVILY_API_KEY"] == "tool-key-0123456789"
     assert seen["MODE"] == "a b" and server.keys == {real}
     assert "Bad request from [hidden]" in trace_of(results)[-1]["answer"]

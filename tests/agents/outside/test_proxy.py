@@ -166,7 +166,7 @@ def test_other_keys_and_a_finished_querys_key_are_refused(inside, server):
 
 def test_only_model_calls_are_sent_on(inside, server):
     def work(client):
-        replies = [client.post("embeddings", json={"input": "x"}), client.post("chat/completions", content="[")]
+        replies = [client.post("files", json={"input": "x"}), client.post("chat/completions", content="[")]
         return [reply.status_code for reply in replies], client.get("models").json()["data"][0]["id"]
 
     results, seen = inside(work, bare=True)
