@@ -54,7 +54,8 @@ class Reader:
         self.started = self.knows_shape = False
         # Whether usage has come after the last token. A running total beside a token does not show the reply's end.
         self.has_last_usage = False
-        self._cap, self._cut, self._filtered = cap, False, False
+        self._cap = cap
+        self._cut = self._filtered = self._has_several = False
         self._figures: Json = {}
         self._content, self._drafts = _Parts(), Drafts()
         self._thinking: dict[str, _Parts] = {}
@@ -78,7 +79,9 @@ class Reader:
             at_top = {"content": body.get("response"), "thinking": body.get("thinking")}
             return self._blocks(body) if kind else self.add(an_object(body.get("message")) or at_top, whole=True)
         self._output(objects(body.get("output")))
-        for choice in objects(body.get("choices")):
+        choices = objects(body.get("choices"))
+        self._has_several |= any(choice.get("index") for choice in choices)
+        for choice in choices:
             if not choice.get("index"):
                 self.knows_shape, delta = True, an_object(choice.get("delta"))
                 if "text" in choice and not (delta or choice.get("message")):
@@ -126,6 +129,9 @@ class Reader:
     @property
     def usage(self) -> Usage:
         """The counts and times. Words that took no tokens were not counted."""
+        if self._has_several and "timings" in self._figures:
+            # llama.cpp gives the figures of one choice as those of all.
+            return {}
         usage = usage_of(self._figures)
         if self.started and usage.get("output_tokens") == 0:
             del usage["output_tokens"]

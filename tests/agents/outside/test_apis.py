@@ -111,6 +111,13 @@ def test_a_completion_is_counted_and_keeps_a_cap_of_zero(inside, server, stream)
     assert found.spans.output_tokens.tolist() == [3, 3] and trace_of(found)[0]["thought"] == "42"
 
 
+@pytest.mark.parametrize(("llama_cpps", "counted"), [({}, [11]), ({"timings": {"prompt_ms": 1}}, [])])
+def test_llama_cpps_count_of_one_prompt_is_not_taken_for_that_of_several(inside, server, llama_cpps, counted):
+    choices = [{"index": index, "text": "42", "finish_reason": "stop"} for index in (0, 1)]
+    server.script = [{"choices": choices, "usage": USAGE} | llama_cpps]
+    assert inside(lambda post: post("completions", prompt=["a", "b"])).queries.input_tokens.dropna().tolist() == counted
+
+
 @pytest.mark.parametrize(
     ("path", "body"),
     [
