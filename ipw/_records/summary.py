@@ -22,6 +22,10 @@ class Metric(TypedDict):
     left_out: NotRequired[int]
     # Only on dollars that lack the cost of some calls. Then `high` is None.
     lower_bound: NotRequired[bool]
+    # Only on dollars that are joules at --electricity-price.
+    electricity_only: NotRequired[bool]
+    # Only on a routing policy's joules, where they lack those of a cloud that was not metered.
+    local_only: NotRequired[bool]
 
 
 class Metrics(TypedDict):
@@ -290,3 +294,5 @@ class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     machine_cpu_seconds: float | None
     totals: Totals
     cost_is_lower_bound: bool
+    # Only where the dollars are electricity alone.
+    electricity_usd_per_kwh: NotRequired[float]

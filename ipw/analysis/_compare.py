@@ -13,6 +13,7 @@ import numpy as np
 from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures
 from ipw._records.note import warned
 from ipw.analysis._attempts import replaced_in_words
+from ipw.analysis._electricity import electricity_notes, in_dollars, with_electricity
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
@@ -62,12 +63,13 @@ def compare(
     by: Literal["joules", "dollars"] = "joules",
     basis: Sequence[str] | None = None,
     drift_floor: float | None = None,
+    electricity_price: float | None = None,
 ) -> Comparison:
     """Compare runs, or their folders, in pairs on the questions that they share.
 
     `basis` limits the joules to kinds of device, such as `["gpu"]`. `drift_floor` is the standard deviation of a
     run's energy between sittings, as a share, where you have measured your own. Whatever cannot be compared is said
-    in the result, and raises nothing.
+    in the result, and raises nothing. `electricity_price`, in dollars for each kWh, gives local runs dollars.
     """
     if isinstance(runs, str | os.PathLike) or not runs:
         raise UsageError("compare needs a list of runs or of their folders.")
@@ -85,6 +87,7 @@ def compare(
     if labels is not None and not len(set(labels)) == len(labels) == len(runs):
         raise UsageError(f"Give each of the {len(runs)} runs a label of its own, or give none.")
     loaded = [run if isinstance(run, Results) else load(run) for run in runs]
+    loaded = [with_electricity(run, electricity_price) for run in loaded]
     settings = differing_settings(loaded)
     labels = labels or labels_of(loaded, settings)
     made = [_side(run, label, by, kinds, drift_floor) for run, label in zip(loaded, labels, strict=True)]
@@ -92,10 +95,13 @@ def compare(
     couples = list(itertools.combinations(sides, 2))
     pairs = plain([pair(a, b, by, ALPHA / len(couples)) for a, b in couples])
     notes = [*_refusals(loaded, sides, by, kinds), *_caveats(loaded, sides, pairs, settings, by)]
+    notes += electricity_notes(loaded, rows) if by == "dollars" else []
     return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
 
 
 def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
+    if by == "dollars" and (price := run.summary.get("electricity_usd_per_kwh")) is not None:
+        return in_dollars(*_side(run, label, "joules", kinds, floor), price)
     queries, scope, rows = run.queries, run.summary["energy_scope"], Rows.of(run.queries)
     if kinds:
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))

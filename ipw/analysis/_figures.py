@@ -33,6 +33,8 @@ def dollars(value: float | None) -> str:
 def with_interval(metric: Metric, unit: str = "", word: Callable[[float | None], str] = figure) -> str:
     """Such as `8.31 J (7.02 to 9.90)`."""
     value, low, high = metric["value"], metric["low"], metric["high"]
+    if metric.get("electricity_only") and (value is not None or low):
+        return f"{with_interval({**metric, 'electricity_only': False}, unit, word)} (electricity alone)"
     if value is None:
         return f"more than {word(low)}{unit}" if low else "unknown"
     if metric.get("lower_bound"):

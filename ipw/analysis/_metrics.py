@@ -11,6 +11,7 @@ from ipw._records.summary import Metric, Metrics
 from ipw.analysis._intervals import Estimate, critical, proportion, queue_reach, quotient, rate, wilson
 from ipw.analysis._rows import Rows, numbers
 
+JOULES_PER_KWH = 3.6e6
 CLIENT_ONLY = "The model runs on another machine, so these joules are the client's alone."
 _NO_TRUTH = "No query was scored: none has a known answer, or the scorer failed."
 _NO_QUERY = "No query has finished."
@@ -117,6 +118,12 @@ def percentile(rows: Rows, share: float) -> Metric:
 def unknown(reason: str) -> Metric:
     """A metric that has no value."""
     return {"value": None, "low": None, "high": None, "reason": reason}
+
+
+def scaled(metric: Metric, factor: float) -> Metric:
+    """The same metric in another unit."""
+    value, low, high = (end and end * factor for end in (metric["value"], metric["low"], metric["high"]))
+    return {**metric, "value": value, "low": low, "high": high}
 
 
 def _accuracy(scored: Rows) -> Estimate:

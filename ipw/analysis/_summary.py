@@ -9,20 +9,18 @@ import pandas as pd
 
 from ipw._records.note import Note, warned
 from ipw._records.run import RunRecord
-from ipw._records.summary import Carbon, Metric, Metrics, Replaced, Summary, Totals
+from ipw._records.summary import Carbon, Metrics, Replaced, Summary, Totals
 from ipw.analysis._attempts import attempt_warnings
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._held_back import held_back
 from ipw.analysis._journal import Recording
-from ipw.analysis._metrics import metrics
+from ipw.analysis._metrics import JOULES_PER_KWH, metrics, scaled
 from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
 from ipw.analysis._unseen import unseen_reasons
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
-
-_JOULES_PER_KWH = 3.6e6
 
 _Value = TypeVar("_Value")
 
@@ -97,16 +95,10 @@ def carbon(figures: Metrics, grams_per_kwh: float) -> Carbon:
     """What the summary gains from a carbon intensity."""
     if not 0 <= grams_per_kwh < math.inf:
         raise UsageError("--carbon-intensity is grams of CO2e for each kWh. Give a number of 0 or more, such as 400.")
-
-    def grams(joules: Metric) -> Metric:
-        ends = joules["value"], joules["low"], joules["high"]
-        value, low, high = (end and end * grams_per_kwh / _JOULES_PER_KWH for end in ends)
-        return {**joules, "value": value, "low": low, "high": high}
-
     return {
         "carbon_grams_per_kwh": grams_per_kwh,
-        "co2e_grams_per_query": grams(figures["joules_per_query"]),
-        "co2e_grams_per_correct": grams(figures["joules_per_correct"]),
+        "co2e_grams_per_query": scaled(figures["joules_per_query"], grams_per_kwh / JOULES_PER_KWH),
+        "co2e_grams_per_correct": scaled(figures["joules_per_correct"], grams_per_kwh / JOULES_PER_KWH),
     }
 
 

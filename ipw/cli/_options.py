@@ -14,6 +14,9 @@ from ipw._settings.field import flags_of
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+ElectricityPrice = Annotated[
+    float | None, typer.Option(metavar="USD_PER_KWH", help="Gives a local run dollars, for its electricity alone.")
+]
 
 
 def with_flags(*groups: type) -> Callable[[_Command], _Command]:

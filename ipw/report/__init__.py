@@ -6,8 +6,8 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.report._export import export
-    from ipw.report._files import rebuild, write_comparison
+    from ipw.report._files import rebuild, write_comparison, write_route
     from ipw.report._progress import Progress, ProgressDisplay
-    from ipw.report._terminal import print_comparison, print_query, print_summary
+    from ipw.report._terminal import print_comparison, print_query, print_route, print_summary
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -93,6 +93,8 @@ def comparison_charts(comparison: Comparison) -> list[Chart]:
         unit = f"Joules per query ({rows[0]['basis']})" if comparison.by == "joules" else "Dollars per query"
         if bounded := [row["label"] for row in rows if row["cost_per_query"].get("lower_bound")]:
             unit += f" (a lower bound for {bounded[0] if len(bounded) == 1 else 'several runs'})"
+        if own := [row["label"] for row in rows if row["cost_per_query"].get("electricity_only")]:
+            unit += f" (electricity alone for {own[0] if len(own) == 1 else 'local runs'})"
         points = [(row["label"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
         name = "frontier" if group == 1 else f"frontier-{group}"
         charts.append(_frontier(name, f"Accuracy against {comparison.by}", unit, points, "On the frontier"))

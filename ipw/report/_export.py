@@ -72,7 +72,7 @@ def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> 
             write_text(path, trace_of(run))
         case "share", Results() as run:
             copy = write_shareable(RunFolder(run.path), path, machine_of(run.record["hardware"]))
-            rebuild(copy, run.summary.get("carbon_grams_per_kwh"))
+            rebuild(copy, run.summary.get("carbon_grams_per_kwh"), run.summary.get("electricity_usd_per_kwh"))
         case "gaia", Results() as run:
             write_text(path, _submission(run, repeat))
 

@@ -121,6 +121,8 @@ def figures_of(summary: Summary) -> dict[str, str]:
         shown["Dollars per correct answer"] = explained(summary["usd_per_correct"], word=dollars)
         total = "at least " * summary["cost_is_lower_bound"] + dollars(totals["cost_usd"])
         shown["Dollars per query"] = f"{explained(summary['usd_per_query'], word=dollars)}; {total} in all"
+    if (price := summary.get("electricity_usd_per_kwh")) is not None:
+        shown["Electricity"] = f"${price:g} a kWh; energy {source_of(summary)}; no hardware, cooling or idle hours"
     if totals["provider_joules_low"] is not None and totals["provider_joules_high"] is not None:
         low, high = (figure(end / count, 2) for end in (totals["provider_joules_low"], totals["provider_joules_high"]))
         shown["Provider's energy"] = f"{low} to {high} J per query; EcoLogits' estimate, not measured"

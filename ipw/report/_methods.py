@@ -1,7 +1,7 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis import Results, counted, listed, replaced_in_words
-from ipw.report._facts import phases_of, selection_of
+from ipw.analysis import Results, counted, electricity_in_words, listed, replaced_in_words
+from ipw.report._facts import phases_of, selection_of, source_of
 
 _HOW = {
     "counter": "measured with the energy counter of",
@@ -27,6 +27,7 @@ def methods_of(results: Results) -> str:
     failed = summary["queries"] - summary["statuses"]["ok"]
     on_hub = [f"{key} {value}" for key in ("subset", "commit") if (value := record["dataset"].get(key))]
     version = f" ({', '.join(on_hub)})" if on_hub else ""
+    price = summary.get("electricity_usd_per_kwh")
     sentences = [
         f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
         f"({', '.join(filter(None, served))}) on {summary['dataset']}{version}: {selection_of(summary)}, in {passes} "
@@ -47,7 +48,9 @@ def methods_of(results: Results) -> str:
         and summary["mean_batch"] is not None
         and f"The calls' phases are {phases_of(summary)}, and the mean batch was {summary['mean_batch']:.1f}.",
         summary["verification"] and summary["verification"]["sentence"],
-        summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted.",
+        summary["totals"]["cost_usd"] is not None and "Dollars are list prices for the tokens that the server counted."
+        if price is None
+        else electricity_in_words("this run", price, f"energy {source_of(summary)}"),
         summary["cost_is_lower_bound"] and "They are a lower bound, since the tokens of some calls are unknown.",
         "carbon_grams_per_kwh" in summary and f"CO2e assumes {summary['carbon_grams_per_kwh']:g} g/kWh.",
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "

@@ -13,10 +13,11 @@ import numpy as np
 
 from ipw._records.summary import Metric
 from ipw._text import inert
-from ipw.analysis import Comparison, Results, Steps, dollars, figure, numbers, outcomes, percent, with_interval
-from ipw.report import _facts
+from ipw.analysis import Comparison, Results, Routing, Steps, dollars, figure, numbers, outcomes, percent, with_interval
+from ipw.report import _facts, _route_facts
 from ipw.report._charts import COLOURS, comparison_charts, run_charts
 from ipw.report._methods import methods_of
+from ipw.report._route_charts import route_charts
 from ipw.report._svg import layout
 
 _TEMPLATES = Path(__file__).with_name("_templates")
@@ -48,16 +49,17 @@ def run_page(results: Results) -> str:
         _tile("Joules per query", summary["joules_per_query"], figure, "J", source),
     ]
     if priced:
+        kind = "electricity alone" if "electricity_usd_per_kwh" in summary else "list price"
         tiles.insert(
             3 * (summary["energy_scope"] != "client"),
-            _tile("Dollars per correct answer", summary["usd_per_correct"], dollars, "", "list price"),
+            _tile("Dollars per correct answer", summary["usd_per_correct"], dollars, "", kind),
         )
     data, left_out = _queries(results)
     return _render(
         "run.html",
         title=_facts.title_of(summary),
         subtitle=f"{results.record['created'][:10]} · {_facts.selection_of(summary)} · energy {source}",
-        tiles=tiles[:3],
+        tiles=tiles[: 3 + ("electricity_usd_per_kwh" in summary)],
         notes=summary["warnings"],
         plots=[layout(chart) for chart in run_charts(results)],
         figures=_facts.figures_of(summary)
@@ -88,6 +90,21 @@ def comparison_page(comparison: Comparison) -> str:
         ranking=_facts.ranking_table(comparison),
         settings=_facts.settings_table(comparison),
         runs=[(row, methods_of(run)) for row, run in zip(comparison.rows, comparison.runs, strict=True)],
+    )
+
+
+def route_page(routing: Routing) -> str:
+    """The page of `ipw route`. It holds no question and no answer."""
+    return _render(
+        "route.html",
+        title="What can stay local",
+        subtitle=_route_facts.route_title(routing),
+        verdicts=_route_facts.route_verdicts(routing),
+        notes=_route_facts.route_notes(routing),
+        plots=[layout(chart) for chart in route_charts(routing)],
+        tables=[*_route_facts.policy_tables(routing), *_route_facts.category_tables(routing)],
+        sends=_route_facts.SENDS,
+        routing=routing,
     )
 
 

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from ipw._records.rows import Story
 from ipw._text import inert
-from ipw.analysis import Comparison, Results, figure
+from ipw.analysis import Comparison, Results, Routing, figure
 from ipw.report._facts import (
     OUTCOME_NAMES,
     Table,
@@ -20,6 +20,7 @@ from ipw.report._facts import (
     title_of,
     verdicts_of,
 )
+from ipw.report._route_facts import category_tables, policy_tables, route_notes, route_title, route_verdicts
 
 _WIDEST_CELL = 20
 
@@ -77,6 +78,19 @@ def print_query(story: Story) -> None:
     _print_fields(console, {key.title(): story[key] for key in ("reply", "answer", "expected", "error")})
     _print_fields(console, {"Energy note": story["energy_note"], "Tokens unknown": story["token_note"]})
     console.print()
+
+
+def print_route(routing: Routing) -> None:
+    """Print what the local model can serve, each policy's figures and the caveats."""
+    console = _console()
+    console.print(inert(route_title(routing)), style="bold", soft_wrap=True, end="")
+    console.print("  (95% intervals in brackets)", style="dim")
+    console.print("\n".join(route_verdicts(routing)), soft_wrap=True)
+    for table in [*policy_tables(routing), *category_tables(routing)]:
+        _print_table(console, table)
+    console.print()
+    warned = routing.local["warnings"] or routing.cloud["warnings"]
+    _print_notes(console, route_notes(routing) + ["The page has each run's own warnings; read them too."] * bool(warned))
 
 
 def _console() -> Console:

@@ -7,6 +7,7 @@ import typer
 
 from ipw._text import inert
 from ipw.cli._commands.compare import Basis, By, DriftFloor, Labels
+from ipw.cli._options import ElectricityPrice
 from ipw.errors import UsageError
 
 CarbonIntensity = Annotated[float | None, typer.Option(metavar="G", help="Grams of CO2e for each kWh; adds CO2e.")]
@@ -29,6 +30,7 @@ def command(
     ] = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=0, help="The pass that a GAIA submission takes.")] = 0,
     carbon_intensity: CarbonIntensity = None,
+    electricity_price: ElectricityPrice = None,
     by: By = "joules",
     basis: Basis = None,
     labels: Labels = None,
@@ -42,12 +44,12 @@ def command(
       ipw export results/RUN --format share --output public/run
       ipw export results/A results/B --format latex --output table.tex
     """
-    from ipw.analysis import compare, load, with_carbon
+    from ipw.analysis import compare, load, with_carbon, with_electricity
     from ipw.cli._folders import runs_among
     from ipw.report import export
 
     folders, names = runs_among(runs)
-    loaded = [with_carbon(load(run), carbon_intensity) for run in folders or runs]
+    loaded = [with_electricity(with_carbon(load(run), carbon_intensity), electricity_price) for run in folders or runs]
     if len(loaded) == 1 and (by != "joules" or basis or labels or drift_floor is not None):
         raise UsageError("--by, --basis, --label and --drift-floor are for a comparison. Name two runs or more.")
     source = (

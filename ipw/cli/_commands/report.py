@@ -10,7 +10,7 @@ import typer
 
 from ipw._text import inert
 from ipw.cli._commands.export import CarbonIntensity
-from ipw.cli._options import Json
+from ipw.cli._options import ElectricityPrice, Json
 from ipw.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def command(
     run: Annotated[str, typer.Argument(help="A run's folder, or a study's.")],
     query: Annotated[str | None, typer.Option(metavar="ID", help="Show this query's steps instead.")] = None,
     carbon_intensity: CarbonIntensity = None,
+    electricity_price: ElectricityPrice = None,
     scorer: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score the stored replies again. Earlier verdicts are kept.")
     ] = None,
@@ -45,7 +46,7 @@ def command(
             # What a scorer prints stays out of the results.
             with contextlib.redirect_stdout(sys.stderr):
                 score_again(folder, scorer, judge_model, judge_base_url)
-        return rebuild(folder, carbon_intensity) if writes else load(folder.path)
+        return rebuild(folder, carbon_intensity, electricity_price) if writes else load(folder.path)
 
     if not is_study(path):
         results = results_of(RunFolder(run))
