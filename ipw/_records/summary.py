@@ -257,6 +257,12 @@ class Carbon(TypedDict, total=False):
     co2e_grams_per_correct: Metric
 
 
+class Electricity(TypedDict, total=False):
+    """What a summary gains where its dollars are electricity alone."""
+
+    electricity_usd_per_kwh: float
+
+
 class Replaced(TypedDict):
     """How many failed attempts were replaced by asking again, and the run's figures on first attempts."""
 
@@ -267,7 +273,7 @@ class Replaced(TypedDict):
     usd_per_correct: Metric
 
 
-class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
+class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon, Electricity):
     """summary.json."""
 
     run_id: str
@@ -294,5 +300,3 @@ class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     machine_cpu_seconds: float | None
     totals: Totals
     cost_is_lower_bound: bool
-    # Only where the dollars are electricity alone.
-    electricity_usd_per_kwh: NotRequired[float]

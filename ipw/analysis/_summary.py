@@ -9,7 +9,7 @@ import pandas as pd
 
 from ipw._records.note import Note, warned
 from ipw._records.run import RunRecord
-from ipw._records.summary import Carbon, Metrics, Replaced, Summary, Totals
+from ipw._records.summary import Carbon, Electricity, Metrics, Replaced, Summary, Totals
 from ipw.analysis._attempts import attempt_warnings
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
@@ -76,6 +76,7 @@ def summarize(
         **breakdowns(queries, spans, scope),
         **warned([]),
         **Carbon(),
+        **Electricity(),
     }
     notes_on_energy = " ".join(set(queries.energy_note.dropna())) if len(queries) else ""
     summary["energy_reasons"] = summary["energy_reasons"] | unseen_reasons(notes_on_energy)

@@ -35,7 +35,9 @@ def amounts_of(rows: Sequence[Row], column: str) -> list[float]:
     """A column of numbers of 0 or more, with NaN for unknown. The whole column tells which mark is the decimal one."""
     texts = ["".join((row.optional(column) or "").casefold().split()) for row in rows]
     # An accountant's format shows zero as a dash.
-    bare = {text: "0" if text == "$-" else _DRESS.sub("", text) for text in dict.fromkeys(texts) if text not in _UNKNOWN}
+    bare = {
+        text: "0" if text == "$-" else _DRESS.sub("", text) for text in dict.fromkeys(texts) if text not in _UNKNOWN
+    }
 
     def refusal(text: str, why: str) -> UsageError:
         place = rows[texts.index(text)].place

@@ -73,7 +73,13 @@ def policy_tables(routing: Routing) -> list[Table]:
 
     def provider(policy: Policy) -> str:
         found = policy["estimated_provider_joules_per_query"]
-        return f"{figure(found['low'], 2)} to {figure(found['high'], 2)}" if found else "unknown" if policy["sent"] else "-"
+        return (
+            f"{figure(found['low'], 2)} to {figure(found['high'], 2)}"
+            if found
+            else "unknown"
+            if policy["sent"]
+            else "-"
+        )
 
     columns: dict[str, Callable[[Policy], str]] = {
         "Policy": lambda own: own["name"],
@@ -85,7 +91,9 @@ def policy_tables(routing: Routing) -> list[Table]:
     }
     columns = {name: cell for name, cell in columns.items() if set(map(cell, routing.policies)) - {"unknown", "-"}}
     return [
-        Table(kind, [*columns], [[cell(p) for cell in columns.values()] for p in routing.policies if kind_of(p) == kind])
+        Table(
+            kind, [*columns], [[cell(p) for cell in columns.values()] for p in routing.policies if kind_of(p) == kind]
+        )
         for kind in KINDS
     ]
 
@@ -93,7 +101,12 @@ def policy_tables(routing: Routing) -> list[Table]:
 def category_tables(routing: Routing) -> list[Table]:
     """The rule to deploy, if there are categories."""
     rows = [
-        [own["category"], f"{own['questions']:,}", *map(percent, (own["local_accuracy"], own["cloud_accuracy"])), own["goes_to"]]
+        [
+            own["category"],
+            f"{own['questions']:,}",
+            *map(percent, (own["local_accuracy"], own["cloud_accuracy"])),
+            own["goes_to"],
+        ]
         for own in routing.categories[:_MOST_CATEGORIES]
     ]
     cut = f" (the {len(rows)} largest; --json has all)" * (len(routing.categories) > len(rows))

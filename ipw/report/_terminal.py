@@ -90,7 +90,9 @@ def print_route(routing: Routing) -> None:
         _print_table(console, table)
     console.print()
     warned = routing.local["warnings"] or routing.cloud["warnings"]
-    _print_notes(console, route_notes(routing) + ["The page has each run's own warnings; read them too."] * bool(warned))
+    _print_notes(
+        console, route_notes(routing) + ["The page has each run's own warnings; read them too."] * bool(warned)
+    )
 
 
 def _console() -> Console:

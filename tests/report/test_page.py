@@ -85,3 +85,16 @@ def test_a_page_that_would_be_too_large_keeps_the_costliest_and_says_so(monkeypa
     assert 0 < len(told) < len(rows) < 200 and told[-1] == "q199" and len(json.dumps(rows)) < 55_000
     assert f"only the {len(rows)} costliest of 200" in page and f"only the {len(told)} costliest of 200" in page
     assert rows[-1][1]["question"].endswith("[500 more]") and 'id="power-start"' in page
+
+
+def test_a_routing_page_names_every_point_apart_and_its_text_is_inert(visit, main, tmp_path):
+    local = recorded([100] * 8, [True, False] * 4, model=MARKUP, end=lambda i: {"category": [MARKUP, "b"][i % 2]})
+    assert main("route", local, recorded([900] * 8), "--output", "route.html").returncode == 0
+    page = visit(tmp_path / "route.html")
+    assert MARKUP in page.inner_text("header") and MARKUP in page.inner_text("main")
+    labels = page.locator("#route-joules .label")
+    assert labels.all_text_contents() == ["local", "cloud", "by_category", "on_failure", "on_wrong", "both", "oracle"]
+    boxes = [label.bounding_box() for label in labels.all()]
+    for place, a in enumerate(boxes):
+        for b in boxes[:place]:
+            assert abs(a["y"] - b["y"]) > 13 or a["x"] > b["x"] + b["width"] or b["x"] > a["x"] + a["width"]

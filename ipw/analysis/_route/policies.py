@@ -34,7 +34,9 @@ def rules_of(local: Source, cloud: Source, by_category: np.ndarray | None) -> li
     either = here + wrong * there
     rules = [Rule("local", None, always, never, here), Rule("cloud", None, never, always, there)]
     if by_category is not None:
-        rules.append(Rule("by_category", "categories", 1 - by_category, by_category, np.where(by_category, there, here)))
+        rules.append(
+            Rule("by_category", "categories", 1 - by_category, by_category, np.where(by_category, there, here))
+        )
     if not np.isnan(failed).any():
         rules.append(Rule("on_failure", None, always, failed, local.means["correct_and_ok"] + failed * there))
     return [
@@ -81,7 +83,9 @@ def share_of(hits: np.ndarray) -> Metric:
     return _metric(value, *wilson(value, len(hits)))
 
 
-def gain_over_random(correct: np.ndarray, sent: np.ndarray, here: np.ndarray, there: np.ndarray, chosen: bool) -> Metric:
+def gain_over_random(
+    correct: np.ndarray, sent: np.ndarray, here: np.ndarray, there: np.ndarray, chosen: bool
+) -> Metric:
     """mean(correct - here) - mean(sent) * mean(there - here), with Student's t on each question's pull on that."""
     lead, share = there - here, float(sent.mean())
     gains = correct - here - share * lead

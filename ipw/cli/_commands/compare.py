@@ -53,7 +53,14 @@ def command(
     from ipw.analysis import compare
     from ipw.report import print_comparison, write_comparison
 
-    comparison = compare(folders, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor, electricity_price=electricity_price)
+    comparison = compare(
+        folders,
+        labels=labels or names,
+        by=by,
+        basis=basis,
+        drift_floor=drift_floor,
+        electricity_price=electricity_price,
+    )
     page = output or default_page(runs)
     write_comparison(comparison, page)
     if as_json:

@@ -15,7 +15,9 @@ def command(
     cloud: Annotated[Path, typer.Argument(help="The same for the model that questions may be sent to.")],
     electricity_price: ElectricityPrice = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="The tables' encoding. Default: UTF-8.")] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet, where the tables are workbooks.")] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet, where the tables are workbooks.")
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The page. Default: route.html beside the local run, or here for a table."),
