@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pandas as pd
 
-from ipw.analysis._route.categories import folds_of, sent_by_category
-from ipw.analysis._route.policies import gain_over_random
+from ipw.analysis._route.categories import CHOICE_VARIANCE, folds_of, sent_by_category
+from ipw.analysis._route.policies import gain_over_random, share_of
 
 # Questions, then each category's local and cloud accuracy.
 CASES = {
@@ -22,7 +22,7 @@ CASES = {
 
 
 def trials(questions: int, local: list[float], cloud: list[float], count: int, seed: int = 0) -> pd.DataFrame:
-    """For each trial, the `gain` over routing at random and its `low` end.
+    """For each trial, the `gain` over routing at random and its `low` end, and if the accuracy `covers` the truth.
 
     `hindsight` is the gain of choosing each category's better model on the very questions that it is judged on.
     """
@@ -32,19 +32,23 @@ def trials(questions: int, local: list[float], cloud: list[float], count: int, s
         category = chance.integers(len(local), size=questions)
         here, there = (1.0 * (chance.random(questions) < np.array(own)[category]) for own in (local, cloud))
         lead = there - here
+        chosen = sent_by_category(category, folds, lead)
         honest, hindsight = (
-            gain_over_random(here + sent * lead, sent, here, there, chosen=True)
-            for sent in (sent_by_category(category, folds, lead), 1.0 * (np.bincount(category, lead) > 0)[category])
+            gain_over_random(here + sent * lead, sent, here, there, CHOICE_VARIANCE)
+            for sent in (chosen, 1.0 * (np.bincount(category, lead) > 0)[category])
         )
-        rows.append({"gain": honest["value"], "low": honest["low"], "hindsight": hindsight["value"]})
+        accuracy = share_of(here + chosen * lead, CHOICE_VARIANCE)
+        truth = np.where(chosen, np.array(cloud)[category], np.array(local)[category]).mean()
+        covers = accuracy["low"] <= truth <= accuracy["high"]
+        rows.append({"gain": honest["value"], "low": honest["low"], "covers": covers, "hindsight": hindsight["value"]})
     return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
-    print("| Truth | Questions | Categories | Mean gain, points | Said to beat random | Mean gain with hindsight |")
-    print("|---" * 6 + "|")
+    print("| Truth | Questions | Categories | Mean gain, points | Said to beat random | Accuracy covered | Mean gain with hindsight |")
+    print("|---" * 7 + "|")
     for name, case in CASES.items():
         found = trials(*case, int(sys.argv[1]) if sys.argv[1:] else 1000)
         gain = f"{100 * found.gain.mean():+.2f} ± {200 * found.gain.sem():.2f}"
         said, hindsight = f"{(found.low > 0).mean():.1%}", f"{100 * found.hindsight.mean():+.1f}"
-        print(f"| {name} | {case[0]:,} | {len(case[1])} | {gain} | {said} | {hindsight} |")
+        print(f"| {name} | {case[0]:,} | {len(case[1])} | {gain} | {said} | {found.covers.mean():.1%} | {hindsight} |")

@@ -12,7 +12,7 @@ from ipw.report._route_facts import KINDS, dollars_heading, joules_heading, kind
 
 _COLOURS = dict(zip(KINDS, ("blue", "amber", "violet"), strict=True))
 # A letter's width and a line's height, as shares of the plot on a phone.
-_LETTER, _LINE = 0.028, 0.065
+_LETTER, _LINE = 0.032, 0.065
 
 
 def route_charts(routing: Routing) -> list[Chart]:
@@ -30,6 +30,8 @@ def route_charts(routing: Routing) -> list[Chart]:
 def _chart(routing: Routing, unit: str, heading: str, costs: list[Metric]) -> Chart:
     accuracies = [policy["accuracy"] for policy in routing.policies]
     x, y = (np.array([(m["value"], m["low"], m["high"]) for m in own], np.float64) for own in (costs, accuracies))
+    if unit == "dollars" and x[:, 0].max() < 0.01:
+        x, heading = 1000 * x, heading.replace("per query", "per 1,000 queries")
     # The interval of a handful of questions would squeeze everything else against the axis.
     x, y, gap = np.minimum(x, 2 * x[:, 0].max()), 100 * y, np.full(len(costs), np.nan)
     whiskers = np.c_[x[:, 1], y[:, 0], x[:, 2], y[:, 0], gap, gap, x[:, 0], y[:, 1], x[:, 0], y[:, 2], gap, gap]

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ def test_the_published_counts_of_gsm8k():
 def test_categories_without_signal_show_no_gain(case):
     found = trials(*CASES[case], 200)
     assert found.gain.mean() < 2 * found.gain.sem() and (found.low > 0).mean() <= 0.05
-    assert found.hindsight.mean() > 2 * found.hindsight.sem()
+    assert found.hindsight.mean() > 2 * found.hindsight.sem() and found.covers.mean() >= 0.92
 
 
 def test_categories_with_signal_are_found_whatever_the_order_of_the_rows():
@@ -156,6 +157,21 @@ def test_two_local_runs_add_their_joules_and_repeats_count_each_pair_of_attempts
     assert "metered differently" in " ".join(ipw.route(recorded([1, 1], devices=[ESTIMATE]), large).notes)
 
 
+def test_queries_that_overlapped_widen_the_joules_as_in_their_own_run():
+    run = ipw.load(recorded(np.linspace(10, 20, 30)))
+    crowded = replace(run, queries=run.queries.assign(start_unix=np.arange(30) * 0.03))
+    alone, found = (ipw.route(own, run).policies[0]["joules_per_query"] for own in (run, crowded))
+    assert found == pytest.approx(ipw.compare([crowded]).rows[0]["cost_per_query"]) and found["high"] > alone["high"]
+
+
+def test_a_run_without_queries_is_refused():
+    runs = [recorded([10, 10]), recorded([10, 10])]
+    (runs[0] / "journal.jsonl").write_text("")
+    for pair in (runs, runs[::-1]):
+        with pytest.raises(UsageError, match="share no question"):
+            ipw.route(*pair)
+
+
 def test_runs_are_matched_by_their_questions_and_not_by_their_ids_alone():
     run = recorded([10] * 3, [True, False, False])
     backwards = recorded([10] * 3, [False, False, True], end=lambda i: {"question_hash": f"hash{2 - i}"})
@@ -209,6 +225,7 @@ def test_a_team_finds_what_can_stay_local_with_commands_alone(main, server, monk
     found = json.loads(main("route", *priced, "--json").stdout)
     figures = {policy["name"]: (policy["sent"], policy["accuracy"]["value"]) for policy in found["policies"]}
     assert (figures["local"], figures["by_category"], figures["on_failure"]) == ((0, 0.5), (0.5, 1), (0.25, 0.75))
+    assert 0 < found["policies"][2]["gain_over_random"]["low"] < 0.2
     assert "Routing at random" in Path(found["page"]).read_text()
     shown = main("route", *priced).stdout
     for words in ("by_category keeps 50.0% local", "Needs a verifier", "(local alone, estimated)", "(an estimate)"):

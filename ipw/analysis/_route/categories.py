@@ -6,7 +6,7 @@ import pandas as pd
 from ipw._records.routing import CategoryChoice
 
 _FOLDS = 10
-# Each fold helps to choose for the others. Where categories say nothing, that doubles the variance of the gain.
+# Each fold helps to choose for the others. Where categories say nothing, that can double the variance of accuracy.
 CHOICE_VARIANCE = 2.0
 
 

@@ -62,41 +62,45 @@ def policy_of(rule: Rule, local: Source, cloud: Source) -> Policy:
             if wanted in (None, "metered" if source.facts["basis"] else "hosted")
         ]
 
+    inflation = CHOICE_VARIANCE if rule.name == "by_category" else 1.0
     uncounted = any((share * source.means["uncounted"]).any() for source, share, _ in used)
     return {
         "name": rule.name,
         "sent": float(sent.mean()),
         "needs": rule.needs,
         "deployable": rule.needs in (None, "categories"),
-        "accuracy": share_of(rule.correct),
+        "accuracy": share_of(rule.correct, inflation),
         "usd_per_query": _dollars(paid("dollars"), uncounted),
         "joules_per_query": _joules(paid("joules", "metered"), [source for source, *_ in used]),
         "estimated_provider_joules_per_query": _provider(*(paid(name, "hosted") for name in COSTS[2:])),
-        "gain_over_random": gain_over_random(rule.correct, sent, here, there, chosen=rule.name == "by_category"),
-        "gain_over_cloud": _against(there, rule.correct) if rule.name != "cloud" else _metric(0, 0, 0),
+        "gain_over_random": gain_over_random(rule.correct, sent, here, there, inflation),
+        "gain_over_cloud": _against(there, rule.correct, inflation) if rule.name != "cloud" else _metric(0, 0, 0),
     }
 
 
-def share_of(hits: np.ndarray) -> Metric:
-    """The mean of shares, with Wilson's interval for that many questions."""
+def share_of(hits: np.ndarray, inflation: float = 1.0) -> Metric:
+    """The mean of shares, with Wilson's interval for that many questions. `inflation` multiplies the variance."""
     value = min(float(hits.mean()), 1.0)
-    return _metric(value, *wilson(value, len(hits)))
+    return _metric(value, *wilson(value, len(hits) / inflation))
 
 
 def gain_over_random(
-    correct: np.ndarray, sent: np.ndarray, here: np.ndarray, there: np.ndarray, chosen: bool
+    correct: np.ndarray, sent: np.ndarray, here: np.ndarray, there: np.ndarray, inflation: float
 ) -> Metric:
     """mean(correct - here) - mean(sent) * mean(there - here), with Student's t on each question's pull on that."""
     lead, share = there - here, float(sent.mean())
     gains = correct - here - share * lead
     value, pull = float(gains.mean()), gains - sent * lead.mean()
-    reach = critical(len(pull) - 1) * math.sqrt(pull.var(ddof=1) / len(pull) * (CHOICE_VARIANCE if chosen else 1))
+    # As if two more questions had gone against the rule, or one that has not erred yet would seem certain.
+    variance = pull.var(ddof=1) + 4 * share * (1 - share) / len(pull)
+    reach = critical(len(pull) - 1) * math.sqrt(variance / len(pull) * inflation)
     return _metric(*(round(end, 12) for end in (value, max(value - reach, -1), min(value + reach, 1))))
 
 
-def _against(there: np.ndarray, correct: np.ndarray) -> Metric:
+def _against(there: np.ndarray, correct: np.ndarray, inflation: float) -> Metric:
     found = accuracy_difference((there, correct))
-    return _metric(found.value, found.low, found.high)
+    low, high = (found.value + (end - found.value) * math.sqrt(inflation) for end in (found.low, found.high))
+    return _metric(found.value, max(low, -1), min(high, 1))
 
 
 def _dollars(parts: list[tuple[Source, np.ndarray]], uncounted: bool) -> Metric:

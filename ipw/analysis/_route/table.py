@@ -1,6 +1,7 @@
 """Read a table of outcomes. A run's own queries.csv is one."""
 
 import math
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -26,12 +27,12 @@ def source_of_table(path: Path, label: str, encoding: str | None, sheet: str | N
     def texts(name: str) -> np.ndarray:
         if name not in held:
             return np.full(len(rows), None)
-        return np.array([(row.optional(held[name]) or "").strip() or None for row in rows], object)
+        return np.array([_plain(row.optional(held[name]) or "") or None for row in rows], object)
 
     def amounts(name: str) -> np.ndarray:
         return np.array(amounts_of(rows, held[name])) if name in held else np.full(len(rows), math.nan)
 
-    ids = np.array([row.text(held["query_id"]).strip() for row in rows], object)
+    ids = np.array([_plain(row.text(held["query_id"])) for row in rows], object)
     _refuse_repeated(rows, ids, texts("repeat"))
     scores = np.array([score_of(row, held["correct"]) for row in rows], float)
     statuses = [status and status.casefold() for status in texts("status")]
@@ -63,6 +64,10 @@ def source_of_table(path: Path, label: str, encoding: str | None, sheet: str | N
     if any(statuses) and (blank := statuses.count(None)):
         notes.append(f"{blank:,} rows of {label} have no status, and count as ok.")
     return Source(facts, about.drop_duplicates("query_id"), by_question(question, columns), notes)
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _columns(path: Path, rows: list[Row]) -> dict[str, str]:
