@@ -37,7 +37,9 @@ def main(questions: int) -> None:
     folder = recorded(chance.uniform(1, 3, questions), verdicts, tools=0, end=lambda i: {"category": f"c{i % 14}"})
     loading = 2 * seconds(lambda: runs.append(ipw.load(folder)))
     queries = runs[0].queries
-    runs.append(replace(runs[0], queries=queries.assign(correct=chance.random(questions) < 0.8, joules=3 * queries.joules)))
+    runs.append(
+        replace(runs[0], queries=queries.assign(correct=chance.random(questions) < 0.8, joules=3 * queries.joules))
+    )
     tables = ["local.csv", "cloud.csv"]
     for run, name in zip(runs, tables, strict=True):
         run.queries[["query_id", "correct", "status", "category", "joules"]].to_csv(name, index=False)

@@ -45,7 +45,10 @@ def trials(questions: int, local: list[float], cloud: list[float], count: int, s
 
 
 if __name__ == "__main__":
-    print("| Truth | Questions | Categories | Mean gain, points | Said to beat random | Accuracy covered | Mean gain with hindsight |")
+    print(
+        "| Truth | Questions | Categories | Mean gain, points "
+        "| Said to beat random | Accuracy covered | Mean gain with hindsight |"
+    )
     print("|---" * 7 + "|")
     for name, case in CASES.items():
         found = trials(*case, int(sys.argv[1]) if sys.argv[1:] else 1000)

@@ -80,7 +80,9 @@ def test_categories_without_signal_show_no_gain(case):
 
 def test_categories_with_signal_are_found_whatever_the_order_of_the_rows():
     chance, hard = np.random.default_rng(1), np.arange(400) % 2 == 1
-    local = pd.DataFrame({"query_id": range(400), "correct": chance.random(400) < np.where(hard, 0.2, 0.9), "joules": 8})
+    local = pd.DataFrame(
+        {"query_id": range(400), "correct": chance.random(400) < np.where(hard, 0.2, 0.9), "joules": 8}
+    )
     cloud = {"query_id": range(400), "correct": chance.random(400) < 0.9, "category": np.where(hard, "hard", "easy")}
     routing = routed(local, cloud)
     found = policies(routing)["by_category"]
