@@ -22,6 +22,10 @@ class Metric(TypedDict):
     left_out: NotRequired[int]
     # Only on dollars that lack the cost of some calls. Then `high` is None.
     lower_bound: NotRequired[bool]
+    # Only on dollars that are joules at --electricity-price.
+    electricity_only: NotRequired[bool]
+    # Only on a routing policy's joules, where they lack those of a cloud that was not metered.
+    local_only: NotRequired[bool]
 
 
 class Metrics(TypedDict):
@@ -268,6 +272,12 @@ class Carbon(TypedDict, total=False):
     co2e_grams_per_correct: Metric
 
 
+class Electricity(TypedDict, total=False):
+    """What a summary gains where its dollars are electricity alone."""
+
+    electricity_usd_per_kwh: float
+
+
 class Replaced(TypedDict):
     """How many failed attempts were replaced by asking again, and the run's figures on first attempts."""
 
@@ -278,7 +288,7 @@ class Replaced(TypedDict):
     usd_per_correct: Metric
 
 
-class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
+class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon, Electricity):
     """summary.json."""
 
     run_id: str
