@@ -1,7 +1,7 @@
 """Check the intervals against a simulated benchmark whose truth is known, and print the tables of docs/statistics.md.
 
 Usage: python scripts/simulate_intervals.py [TRIALS]
-       python scripts/simulate_intervals.py queue|ledger [TRIALS]
+       python scripts/simulate_intervals.py queue|ledger|gate [TRIALS]
 """
 
 import heapq
@@ -85,6 +85,73 @@ def called_different(world: World, trials: int, ratio: float = 1.0) -> tuple[flo
 
 
 @dataclass(frozen=True)
+class Change:
+    """A new run against its base, one pass each. It does `work` times the calls, at `price` times the joules.
+
+    Output tokens are the `World`'s joules, and joules follow calls and tokens, with 10% of noise and the machine's
+    `drift`. `steady` adds one draw of that check. Without `like_calls`, the runs were not served alike.
+    """
+
+    work: float = 1.0
+    price: float = 1.0
+    drift: float = 0.03
+    questions: int = 100
+    accuracy: float = 0.8
+    by: str = "joules"
+    like_calls: bool = True
+    steady: bool = False
+
+
+def gated(change: Change, trials: int, limit: float = 1.1) -> tuple[float, float]:
+    """How often the cost per correct answer is shown to be above `limit`, and how often to differ at all."""
+    random, failed, differed = np.random.default_rng(4), 0, 0
+    for _ in range(trials):
+        written, correct = (own[..., 0] for own in World(change.questions, change.accuracy).runs(random, 2))
+        given, calls = 400 * random.lognormal(0, 0.5, change.questions), np.ones(change.questions)
+        steady = change.steady * abs(math.expm1(change.drift * 2**0.5 * random.normal()))
+        sides = []
+        for place, (work, price) in enumerate([(1, 1), (change.work, change.price)]):
+            counts = work * np.array([calls, given, 100 * written[place]])
+            noise = np.exp(change.drift * random.normal() + 0.1 * random.normal(size=change.questions))
+            joules = price * noise * (np.array([0.01, 0.0001, 0.01]) @ counts)
+            columns = {"cost": joules if change.by == "joules" else counts[1:].sum(axis=0), "lm_joules": joules}
+            columns |= {"correct": correct[place], "place": np.arange(change.questions), "tool_calls": 0 * calls}
+            columns |= {
+                "lm_calls": counts[0],
+                "input_tokens": counts[1],
+                "uncached": counts[1],
+                "output_tokens": counts[2],
+            }
+            is_metered = change.by == "joules"
+            drift = Drift(DRIFT_FLOORS["measured"], steady=steady) if is_metered else Drift(0.0)
+            serving = {} if is_metered and change.like_calls else None
+            sides.append(Side("", pd.DataFrame(columns), drift, None, (), None, serving=serving))
+        found = pair(*sides, change.by, 0.05)["cost_per_correct"]
+        failed, differed = failed + (found["low"] > limit), differed + found["differs"]
+    return failed / trials, differed / trials
+
+
+def main_gate(trials: int = 1000) -> None:
+    """Print the two tables of docs/gate.md."""
+    machines = {"Tokens": Change(by="tokens"), "Joules, drift 3%": Change(), "Joules, drift 15%": Change(drift=0.15)}
+    changes = {"Twins": {}, "2x the calls": {"work": 2}, "1.3x the calls": {"work": 1.3}}
+    changes |= {"2x the joules per token": {"price": 2}, "1.3x the joules per token": {"price": 1.3}}
+    print(f"| The gate fails | {' | '.join(machines)} |\n|---|{'--:|' * len(machines)}")
+    for name, own in changes.items():
+        cells = (
+            "" if "price" in own and base.by == "tokens" else f"{gated(replace(base, **own), trials)[0]:.1%}"
+            for base in machines.values()
+        )
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    print("\n| Evidence | Twins called different | Twins fail the gate |\n|---|--:|--:|")
+    for name, like, steady in [("None", False, False), ("`steady` alone", False, True), ("Like calls", True, False)]:
+        failed, differed = gated(
+            Change(drift=0.15, questions=165, accuracy=0.9, like_calls=like, steady=steady), trials
+        )
+        print(f"| {name} | {differed:.1%} | {failed:.1%} |", flush=True)
+
+
+@dataclass(frozen=True)
 class Queue:
     """Questions of two categories, `concurrency` at a time, on a server with `slots`. 80% are answered correctly.
 
@@ -122,7 +189,13 @@ class Queue:
                 passes.append(
                     {"query_id": order, "repeat": np.full(self.questions, repeat), "category": category[order]}
                     | {"correct": correct[order], "start_unix": now + start, "seconds": end - start}
-                    | {"joules": joules, "lm_joules": joules, "lm_calls": calls[order], "cost_usd": nothing}
+                    | {
+                        "joules": joules,
+                        "lm_joules": joules,
+                        "lm_calls": calls[order],
+                        "tool_calls": nothing,
+                        "cost_usd": nothing,
+                    }
                     | {"input_tokens": counts[:, 0], "output_tokens": counts[:, 1], "cached_tokens": nothing}
                 )
                 now += end.max()
@@ -275,5 +348,7 @@ def main_queue(worlds: dict[str, Queue], trials: int = 1000) -> None:
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in QUEUES:
         main_queue(QUEUES[sys.argv[1]], *map(int, sys.argv[2:]))
+    elif sys.argv[1:2] == ["gate"]:
+        main_gate(*map(int, sys.argv[2:]))
     else:
         main(*map(int, sys.argv[1:]))

@@ -1,6 +1,6 @@
-"""A comparison of runs, and its parts. A cost is in joules or in dollars, as `by` says."""
+"""A comparison of runs, and its parts. A cost is in joules, dollars or tokens, as `by` says."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from ipw._records.note import Warned
 from ipw._records.summary import Metric
@@ -52,7 +52,31 @@ class Pair(TypedDict):
     cost_per_query: ContrastRecord | None
     accuracy: ContrastRecord | None
     drift_allowed: float | None
+    # Ratios of the work for each query, and of joules per token, as far as they are known.
+    moved: dict[str, ContrastRecord]
     sentences: list[str]
+    # Those of the sentences that say where a gap comes from.
+    causes: list[str]
+
+
+class GateCheck(TypedDict):
+    """`cost`, a ratio, or `accuracy`, a difference, against its limit. `holds` is None if the data cannot tell."""
+
+    name: str
+    holds: bool | None
+    limit: float
+    value: float | None
+    low: float | None
+    high: float | None
+    questions_needed: int | None
+    sentence: str
+
+
+class Gate(TypedDict):
+    """`holds` is False if any check fails, else None if any cannot tell."""
+
+    holds: bool | None
+    checks: list[GateCheck]
 
 
 class ComparisonRecord(TypedDict):
@@ -61,6 +85,7 @@ class ComparisonRecord(TypedDict):
     by: str
     runs: list[RankedRun]
     pairs: list[Pair]
+    gate: NotRequired[Gate]
     # Each run's value of every setting that differs.
     settings: dict[str, list[object]]
     notes: list[str]

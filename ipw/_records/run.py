@@ -57,6 +57,17 @@ class Hardware(TypedDict):
     machine: NotRequired[str]
 
 
+class CodeFacts(TypedDict):
+    """The user's code. `source` is None where no file of it is found. A shareable copy has the first three alone."""
+
+    commit: str | None
+    clean: bool | None
+    source: str | None
+    files: NotRequired[dict[str, str]]
+    # Why there is no commit.
+    reason: NotRequired[str]
+
+
 class MachineFacts(TypedDict):
     """What serves the model, and what meters it."""
 
@@ -80,6 +91,7 @@ class RunFacts(MachineFacts):
     working_directory: NotRequired[str]
     agent_facts: AgentFacts | SharedAgent
     requests: NotRequired[RequestFacts]
+    code: NotRequired[CodeFacts]
     price: PriceFacts | None
     verification: NotRequired[Verification | None]
     # Of `ipw`, of `python`, and of packages by name.

@@ -10,10 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures
+from ipw._records.comparison import ComparisonRecord, Gate, Pair, RankedRun, RunFigures
 from ipw._records.note import warned
 from ipw.analysis._attempts import replaced_in_words
 from ipw.analysis._figures import listed
+from ipw.analysis._gate import gate, gate_notes, is_gated
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
     EXTENT,
@@ -26,13 +27,14 @@ from ipw.analysis._likeness import (
     labels_of,
     sees_model,
 )
-from ipw.analysis._metrics import accuracy, costs, why_no_dollars, why_no_joules
+from ipw.analysis._metrics import accuracy, costs, why_no_bill, why_no_joules
 from ipw.analysis._paired import DRIFT_FLOORS, Drift, pass_variance
 from ipw.analysis._pairs import Side, pair, questions_of
 from ipw.analysis._results import Results, load
 from ipw.analysis._rows import Rows, numbers
 from ipw.analysis._summary import plain
 from ipw.analysis._warnings import without_error_text
+from ipw.analysis._work import has_work_moved, known_tokens, serving_of, steady_error
 from ipw.errors import UsageError
 
 
@@ -40,7 +42,7 @@ from ipw.errors import UsageError
 class Comparison:
     """`rows` has each run's own figures, in the order given; `pairs` has every pair's, on their shared questions.
 
-    `settings` maps whatever differs to each run's value. `notes` are the caveats.
+    `settings` maps whatever differs to each run's value. `notes` are the caveats. `gate` needs a limit.
     """
 
     by: str
@@ -49,31 +51,44 @@ class Comparison:
     settings: dict[str, list[object]] = field(repr=False)
     notes: list[str] = field(repr=False)
     runs: list[Results] = field(repr=False)
+    gate: Gate | None = field(default=None, repr=False)
 
     def to_dict(self) -> ComparisonRecord:
         """What `ipw compare --json` prints."""
-        return {"by": self.by, "runs": self.rows, "pairs": self.pairs, "settings": self.settings, "notes": self.notes}
+        found: ComparisonRecord = {
+            "by": self.by,
+            "runs": self.rows,
+            "pairs": self.pairs,
+            "settings": self.settings,
+            "notes": self.notes,
+        }
+        return {**found, "gate": self.gate} if self.gate else found
 
 
 def compare(
     runs: Sequence[Results | str | os.PathLike[str]],
     *,
     labels: Sequence[str] | None = None,
-    by: Literal["joules", "dollars"] = "joules",
+    by: Literal["joules", "dollars", "tokens"] = "joules",
     basis: Sequence[str] | None = None,
     drift_floor: float | None = None,
+    fail_above: float | None = None,
+    fail_accuracy_drop: float | None = None,
 ) -> Comparison:
     """Compare runs, or their folders, in pairs on the questions that they share.
 
     `basis` limits the joules to kinds of device, such as `["gpu"]`. `drift_floor` is the standard deviation of a
     run's energy between sittings, as a share, where you have measured your own. Whatever cannot be compared is said
     in the result, and raises nothing.
+
+    With `fail_above` or `fail_accuracy_drop`, the second of two runs is checked against the first, and `gate` has the
+    verdict. Runs that cannot be compared then raise `UsageError`.
     """
     if isinstance(runs, str | os.PathLike) or not runs:
         raise UsageError("compare needs a list of runs or of their folders.")
     kinds = list(dict.fromkeys(basis.lower().replace(",", " ").split() if isinstance(basis, str) else basis or ()))
-    if by not in ("joules", "dollars"):
-        raise UsageError(f"Cannot compare by {by!r}. Choose joules or dollars.")
+    if by not in ("joules", "dollars", "tokens"):
+        raise UsageError(f"Cannot compare by {by!r}. Choose joules, dollars or tokens.")
     if unknown := set(kinds) - set(KINDS):
         raise UsageError(
             f"{unknown.pop()!r} is no kind of device. Make --basis from gpu, cpu and dram, or give machine."
@@ -84,6 +99,8 @@ def compare(
         raise UsageError("--drift-floor is a share from 0 to below 1. For 2%, give 0.02.")
     if labels is not None and not len(set(labels)) == len(labels) == len(runs):
         raise UsageError(f"Give each of the {len(runs)} runs a label of its own, or give none.")
+    if gated := is_gated(len(runs), fail_above, fail_accuracy_drop):
+        labels = labels or ["base", "new"]
     loaded = [run if isinstance(run, Results) else load(run) for run in runs]
     settings = differing_settings(loaded)
     labels = labels or labels_of(loaded, settings)
@@ -92,7 +109,11 @@ def compare(
     couples = list(itertools.combinations(sides, 2))
     pairs = plain([pair(a, b, by, ALPHA / len(couples)) for a, b in couples])
     notes = [*_refusals(loaded, sides, by, kinds), *_caveats(loaded, sides, pairs, settings, by)]
-    return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
+    comparison = Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
+    if not gated:
+        return comparison
+    verdict = gate(loaded, sides, by, fail_above, fail_accuracy_drop, [*_refusals(loaded, sides, by, kinds)])
+    return dataclasses.replace(comparison, gate=verdict, notes=[*gate_notes(settings, by), *notes])
 
 
 def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
@@ -100,9 +121,11 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
     if kinds:
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
     group: tuple[str, ...] = ()
-    if by == "dollars":
+    if by == "tokens":
+        rows = dataclasses.replace(rows, tokens=known_tokens(run, rows))
+    if by != "joules":
         # A query's bill is its own, whatever ran beside it.
-        reason, drift, crowd = why_no_dollars(rows), Drift(0.0), None
+        reason, drift, crowd = why_no_bill(rows, by), Drift(0.0), None
     else:
         lacking = [kind.upper() for kind in kinds if not devices_of(run, [kind])]
         reason = f"It metered no {listed(lacking)}." if lacking else why_no_joules(rows, scope)
@@ -125,7 +148,8 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         **warned(without_error_text(run.summary)),
     }
     questions, lower_bound = questions_of(queries, rows, by), per_query.get("lower_bound", False)
-    return Side(label, questions, drift, crowd, None if reason else group, reason, lower_bound), row
+    serving = serving_of(run) if by == "joules" and floor is None else None
+    return Side(label, questions, drift, crowd, None if reason else group, reason, lower_bound, serving), row
 
 
 def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) -> Drift:
@@ -142,7 +166,8 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
         if attempt.counts
     }
     sittings = min(len(set(began.values())) or 1, passes)
-    return Drift(floor, passes, sittings, pass_variance(grid), math.log1p(run.summary["drift_over_run"] or 0))
+    within = math.log1p(run.summary["drift_over_run"] or 0)
+    return Drift(floor, passes, sittings, pass_variance(grid), within, steady_error(run))
 
 
 def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair]) -> list[RankedRun]:
@@ -184,7 +209,7 @@ def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair]) -> lis
 def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str]) -> Iterator[str]:
     for reason in dict.fromkeys(side.reason for side in sides if side.reason):
         yield f"Not ranked by {by}: {listed([side.label for side in sides if side.reason == reason])}. {reason}"
-    if by == "dollars":
+    if by != "joules":
         return
     if any(side.reason for side in sides) and all(run.summary["totals"]["cost_usd"] is not None for run in runs):
         yield "Every run has a price: --by dollars ranks them by dollars per correct answer."
@@ -216,23 +241,26 @@ def _caveats(
         if replaced := run.summary["replaced"]:
             yield f"In {side.label}, {replaced_in_words(replaced)}"
     if bounded := [side.label for side in sides if side.lower_bound]:
-        yield f"The dollars of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
+        yield f"The {by} of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
+    if by == "tokens" and "model" in settings:
+        yield "The models differ, so a token is neither the same text nor the same work in each."
     if "scorer" in settings:
         yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
     if len({run.summary["run_id"] for run in runs}) < len(runs):
         yield "One run is here more than once."
     twins = [
-        f"{found['a']} and {found['b']}"
+        found
         for (a, b), found in zip(itertools.combinations(range(len(runs)), 2), pairs, strict=True)
         if found["cost_per_query"]
         and found["cost_per_query"]["differs"]
         and all(own[a] == own[b] for name, own in settings.items() if name not in EXTENT)
     ]
     if twins:
-        yield (
-            f"{twins[0]}{', among others,' * (len(twins) > 1)} have the same recorded settings, so their gap comes "
-            "from elsewhere, such as other work on the machine. Trust no gap here that is not larger."
-        )
+        cause = "from elsewhere, such as other work on the machine. Trust no gap here that is not larger"
+        if has_work_moved(twins[0]):
+            cause = "from what is not recorded, such as a prompt's file, a variable or a library: their work differs"
+        named = f"{twins[0]['a']} and {twins[0]['b']}{', among others,' * (len(twins) > 1)}"
+        yield f"{named} have the same recorded settings, so their gap comes {cause}."
     if by == "joules" and (
         allowed := [found["drift_allowed"] for found in pairs if found["drift_allowed"] is not None]
     ):

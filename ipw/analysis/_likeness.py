@@ -9,6 +9,7 @@ from ipw._records.run import Hardware
 from ipw._records.summary import DeviceJoules
 from ipw.analysis._figures import listed
 from ipw.analysis._results import Results
+from ipw.store import public_names
 
 KINDS = ("gpu", "cpu", "dram", "machine")
 _NAMES = ("GPU", "CPU", "DRAM", "machine")
@@ -64,6 +65,11 @@ def common_basis(runs: Sequence[Results]) -> list[str]:
 def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:
     """Each run's value of every setting or fact in which they differ. What a run does not hold is no difference."""
     held = [_settings(run) for run in runs]
+    if any(run.record.get("shareable") for run in runs):
+        # A copy's shortened names are no difference.
+        short = [public_names({**run.record, "scorer": run.summary["scorer"]}) for run in runs]
+        alike = {name: value for name, value in short[0].items() if all(own[name] == value for own in short)}
+        held = [own | alike for own in held]
     names = dict.fromkeys(name for own in held for name in own)
     return {
         name: [own.get(name, "(not recorded)") for own in held]
@@ -108,4 +114,7 @@ def _settings(run: Results) -> dict[str, object]:
     }
     for group in ("server", "versions"):
         settings |= {f"{group}.{name}": value for name, value in record[group].items()}
+    if code := record.get("code"):
+        settings["code.source"] = code["source"]
+        settings |= {"code.commit": code["commit"][:12], "code.clean": code["clean"]} if code["commit"] else {}
     return settings

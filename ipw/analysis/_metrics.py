@@ -56,8 +56,8 @@ def accuracy(rows: Rows) -> Metric:
 
 
 def costs(rows: Rows, unit: str, scope: str) -> tuple[Metric, Metric]:
-    """`joules` or `dollars`, for each query and for each correct answer."""
-    reason = why_no_joules(rows, scope) if unit == "joules" else why_no_dollars(rows)
+    """`joules`, `dollars` or `tokens`, for each query and for each correct answer."""
+    reason = why_no_joules(rows, scope) if unit == "joules" else why_no_bill(rows, unit)
     if reason:
         return unknown(reason), unknown(reason)
 
@@ -91,6 +91,14 @@ def why_no_dollars(rows: Rows) -> str | None:
     if not len(rows):
         return _NO_QUERY
     return "No price is known for some queries or for all." if np.isnan(rows.dollars).any() else None
+
+
+def why_no_bill(rows: Rows, unit: str) -> str | None:
+    """The same, in `dollars` or in `tokens`."""
+    if unit == "dollars" or not len(rows):
+        return why_no_dollars(rows)
+    unseen = "The tokens of some queries or of all are unknown: the server reported none, or ipw did not see the calls."
+    return unseen if np.isnan(rows.tokens).any() else None
 
 
 def percentile(rows: Rows, share: float) -> Metric:

@@ -35,6 +35,8 @@ class Drift:
     pass_variance: float = 0.0
     # The logarithm of how far its second half's joules stood from its first half's, where that was beyond doubt.
     within: float = 0.0
+    # The error of the `steady` check that it cites, which is taken as the machine's standard deviation.
+    steady: float = 0.0
 
 
 def pass_variance(costs: np.ndarray) -> float:
@@ -49,8 +51,12 @@ def pass_variance(costs: np.ndarray) -> float:
 
 
 def drift_reach(a: Drift, b: Drift, alpha: float = ALPHA) -> float:
-    """How far drift alone may move the logarithm of two runs' ratio: by their passes' spread, or by the floor."""
-    reach = critical(alpha=alpha) * math.sqrt(a.floor**2 / a.sittings + b.floor**2 / b.sittings)
+    """How far drift alone may move the logarithm of two runs' ratio: by their passes' spread, or by the floor.
+
+    A `steady` check raises the floor of both, since a base is often older than the check.
+    """
+    steady = math.log1p(max(a.steady, b.steady))
+    reach = critical(alpha=alpha) * math.sqrt(sum(max(own.floor, steady) ** 2 / own.sittings for own in (a, b)))
     if freedom := a.passes + b.passes - 2:
         pooled = ((a.passes - 1) * a.pass_variance + (b.passes - 1) * b.pass_variance) / freedom
         reach = max(reach, critical(freedom, alpha) * math.sqrt(pooled / a.passes + pooled / b.passes))
@@ -75,11 +81,15 @@ def cost_ratio(
     drift: float = 0.0,
     alpha: float = ALPHA,
     crowds: tuple[Crowd | None, Crowd | None] = (None, None),
+    *,
+    shift: float = 0.0,
+    limit: float = 1.0,
 ) -> Contrast:
     """The second run's cost for each correct answer over the first's; without `correct`, for each query.
 
     Both runs must have a cost, and one of them a correct answer. `drift` comes from `drift_reach`. Without `crowds`,
     the questions are taken as independent. In logarithms, reach^2 = (t * |pull|)^2 + queue_reach^2 + drift^2.
+    The interval is then stretched to hold that of ratio / exp(shift) too. `differs` says that it leaves out `limit`.
     """
     questions = len(costs[0])
     value = centre = float(costs[1].sum() / costs[0].sum())
@@ -96,12 +106,14 @@ def cost_ratio(
         pull = np.full(len(pull), sampling / critical(questions - 1, alpha) / math.sqrt(len(pull)))
     reach = math.exp(min(math.hypot(sampling, drift), 700))
     low, high = min(value, centre) / reach, max(value, centre) * reach
-    gap = abs(math.log(value if 0 < value < math.inf else centre))
-    differs = not low <= 1 <= high
+    low, high = low / math.exp(max(shift, 0)), high / math.exp(min(shift, 0))
+    above = math.log((value if 0 < value < math.inf else centre) / limit)
+    gap = max(above - max(shift, 0), min(shift, 0) - above, 0)
+    differs = not low <= limit <= high
     return Contrast(value, low, high, differs, None if differs else _needed(gap, pull, drift, alpha))
 
 
-def accuracy_difference(correct: tuple[np.ndarray, np.ndarray], alpha: float = ALPHA) -> Contrast:
+def accuracy_difference(correct: tuple[np.ndarray, np.ndarray], alpha: float = ALPHA, limit: float = 0.0) -> Contrast:
     """The second run's accuracy less the first's (Bonett and Price's adjusted interval, with Student's t)."""
     value = float((correct[1] - correct[0]).mean())
     first, second = _with_one_win_each(*correct)
@@ -109,8 +121,8 @@ def accuracy_difference(correct: tuple[np.ndarray, np.ndarray], alpha: float = A
     pull = (gains - gains.mean()) / len(gains)
     reach = critical(len(gains) - 1, alpha) * math.sqrt(pull @ pull)
     low, high = max(min(gains.mean() - reach, value), -1.0), min(max(gains.mean() + reach, value), 1.0)
-    differs = not low <= 0 <= high
-    return Contrast(value, low, high, differs, None if differs else _needed(abs(value), pull, 0.0, alpha))
+    differs = not low <= limit <= high
+    return Contrast(value, low, high, differs, None if differs else _needed(abs(value - limit), pull, 0.0, alpha))
 
 
 def _with_one_win_each(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

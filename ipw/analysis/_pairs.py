@@ -11,6 +11,7 @@ from ipw.analysis._figures import figure, listed
 from ipw.analysis._intervals import Crowd
 from ipw.analysis._paired import Contrast, Drift, accuracy_difference, cost_ratio, drift_reach, unsteady_reach
 from ipw.analysis._rows import Rows
+from ipw.analysis._work import in_words, like_work_gap, moved, served_alike, work_columns
 
 # A ratio whose ends lie further apart than this factor says nothing.
 _WIDEST = 10_000
@@ -28,27 +29,33 @@ class Side:
     group: tuple[str, ...] | None
     reason: str | None
     lower_bound: bool = False
+    # From `serving_of`, where its model calls may serve as evidence of drift.
+    serving: dict[str, object] | None = None
 
 
 def questions_of(queries: pd.DataFrame, rows: Rows, unit: str) -> pd.DataFrame:
-    """Each question's mean `cost` and `correct`, and its `place` in the arrays of `rows.crowd`."""
+    """Each question's mean `cost` and `correct` and work, and its `place` in the arrays of `rows.crowd`."""
     columns = pd.DataFrame(
-        {"cost": getattr(rows, unit), "correct": rows.correct, "place": rows.question}, queries.index
+        {"cost": getattr(rows, unit), "correct": rows.correct, "place": rows.question} | work_columns(queries, rows),
+        queries.index,
     )
     return columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
 
 
-def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
-    """`b` against `a`. A contrast that cannot be made is None, and `sentences` says why."""
+def pair(a: Side, b: Side, unit: str, alpha: float, *, ratio_limit: float = 1.0, gain_limit: float = 0.0) -> Pair:
+    """`b` against `a`. A contrast that cannot be made is None, and `sentences` says why.
+
+    `differs` and `questions_needed` are against the limits. The sentences take those to be 1 and 0.
+    """
     shared = a.questions.add_suffix("_a").join(b.questions.add_suffix("_b"), how="inner")
     scored = shared.dropna(subset=["correct_a", "correct_b"])
     found: dict[str, Contrast] = {}
-    sentences, drift = [], drift_reach(a.drift, b.drift, alpha)
+    sentences, drift, shift = [], drift_reach(a.drift, b.drift, alpha), 0.0
 
     def ratio(asked: pd.DataFrame, correct: tuple[np.ndarray, np.ndarray] | None) -> Contrast:
         first, second = (place.astype(int) for place in _both(asked, "place"))
         crowds = a.crowd and a.crowd.among(first), b.crowd and b.crowd.among(second)
-        return cost_ratio(_both(asked, "cost"), correct, drift, alpha, crowds)
+        return cost_ratio(_both(asked, "cost"), correct, drift, alpha, crowds, shift=shift, limit=ratio_limit)
 
     if len(shared) < 2:
         count = "only one question" if len(shared) else "no questions"
@@ -59,6 +66,8 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
         sentences.append(f"{a.label} or {b.label} took no {unit} on the questions that they share.")
     else:
         drift = max(drift, unsteady_reach(a.drift, b.drift, _both(shared, "cost"), alpha))
+        if served_alike(a.serving, b.serving) and a.drift.passes == b.drift.passes == 1:
+            shift = like_work_gap(shared)
         found["cost_per_query"] = ratio(shared, None)
         any_correct = [len(scored) > 1 and correct.any() for correct in _both(scored, "correct")]
         if any(any_correct):
@@ -71,8 +80,16 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
         if bounded := [side.label for side in (a, b) if side.lower_bound]:
             sentences.append(f"The {unit} of {listed(bounded)} are a lower bound, so the true ratio may differ.")
     if len(scored) > 1:
-        found["accuracy"] = accuracy_difference(_both(scored, "correct"), alpha)
+        found["accuracy"] = accuracy_difference(_both(scored, "correct"), alpha, gain_limit)
         sentences.append(_accuracy(a.label, b.label, found["accuracy"]))
+    work = moved(shared, drift if unit == "joules" and "cost_per_query" in found else None, alpha)
+    causes = in_words(work)
+    if abs(shift) > drift:
+        causes.append(
+            f"Like model calls took {figure(math.exp(shift))}x the joules in {b.label}, with the same model, server "
+            "and machine. The interval allows for that as drift. If you changed how the model is served, give "
+            "--drift-floor 0.03."
+        )
     return {
         "a": a.label,
         "b": b.label,
@@ -80,8 +97,10 @@ def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:
         "cost_per_correct": _record(found.get("cost_per_correct")),
         "cost_per_query": _record(found.get("cost_per_query")),
         "accuracy": _record(found.get("accuracy")),
-        "drift_allowed": math.expm1(min(drift, 700)) if "cost_per_query" in found else None,
-        "sentences": sentences,
+        "drift_allowed": math.expm1(min(drift + abs(shift), 700)) if "cost_per_query" in found else None,
+        "moved": {name: record for name, own in work.items() if (record := _record(own))},
+        "sentences": sentences + causes,
+        "causes": causes,
     }
 
 

@@ -34,6 +34,8 @@ class Rows:
     start: np.ndarray
     # Rows x model calls, input tokens that were not cached, and output tokens.
     work: np.ndarray
+    # Input, cached or not, and output.
+    tokens: np.ndarray
     # The rows that these were chosen from, if they are not a whole run.
     run: "Rows | None" = None
 
@@ -52,6 +54,7 @@ class Rows:
             numbers(queries, "seconds"),
             numbers(queries, "start_unix"),
             np.c_[numbers(queries, "lm_calls"), given.clip(0), written],
+            billed(queries, "input_tokens") + written,
         )
 
     def __len__(self) -> int:

@@ -90,7 +90,11 @@ def comparison_charts(comparison: Comparison) -> list[Chart]:
     charts = []
     for group in sorted({row["group"] for row in comparison.rows if row["group"]}):
         rows = [row for row in comparison.rows if row["group"] == group]
-        unit = f"Joules per query ({rows[0]['basis']})" if comparison.by == "joules" else "Dollars per query"
+        unit = (
+            f"Joules per query ({rows[0]['basis']})"
+            if comparison.by == "joules"
+            else f"{comparison.by.title()} per query"
+        )
         if bounded := [row["label"] for row in rows if row["cost_per_query"].get("lower_bound")]:
             unit += f" (a lower bound for {bounded[0] if len(bounded) == 1 else 'several runs'})"
         points = [(row["label"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]

@@ -241,7 +241,7 @@ def in_order(comparison: Comparison) -> list[RankedRun]:
 
 def ranking_table(comparison: Comparison) -> Table:
     """Each run's own figures. Groups are ranked apart, and runs that cannot be told apart share a rank."""
-    unit, word = ("J", figure) if comparison.by == "joules" else ("Dollars", dollars)
+    unit, word = {"joules": ("J", figure), "tokens": ("Tokens", figure)}.get(comparison.by, ("Dollars", dollars))
     apart = any((row["group"] or 0) > 1 for row in comparison.rows)
     questions = comparison.rows[0]["questions"]
     uneven = any(row["questions"] != questions for row in comparison.rows)

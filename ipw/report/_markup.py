@@ -13,9 +13,14 @@ _LATEX = str.maketrans(
 )
 
 
+def markdown_text(words: str) -> str:
+    """One line, in which nothing is markup."""
+    return _escaper(lambda line: re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", line))(words)
+
+
 def markdown(table: Table, paragraphs: Sequence[str]) -> str:
     """GitHub's flavour."""
-    text = _escaper(lambda words: re.sub(r"[\\`*_\[\]<>|&~$]|^[#+-]", r"\\\g<0>", words))
+    text = markdown_text
     lines = [f"| {' | '.join(map(text, row))} |" for row in [table.header, *table.rows]]
     lines.insert(1, "|---" * len(table.header) + "|")
     return "\n\n".join([f"**{text(table.title)}**", "\n".join(lines), *map(text, paragraphs)]) + "\n"

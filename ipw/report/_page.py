@@ -16,6 +16,7 @@ from ipw._text import inert
 from ipw.analysis import Comparison, Results, Steps, dollars, figure, numbers, outcomes, percent, with_interval
 from ipw.report import _facts
 from ipw.report._charts import COLOURS, comparison_charts, run_charts
+from ipw.report._gate import gate_sentences
 from ipw.report._methods import methods_of
 from ipw.report._svg import layout
 
@@ -81,7 +82,7 @@ def comparison_page(comparison: Comparison) -> str:
         "comparison.html",
         title=f"{comparison.by.title()} per correct answer: {count} run{'s' * (count > 1)} compared",
         subtitle=", ".join(dict.fromkeys(row["dataset"] for row in comparison.rows)),
-        verdicts=first,
+        verdicts=[*filter(None, [gate_sentences(comparison)]), *first],
         other_verdicts=[pair["sentences"] for pair in comparison.pairs if pair["sentences"] not in first],
         notes=comparison.notes,
         plots=[layout(chart) for chart in comparison_charts(comparison)],

@@ -27,6 +27,7 @@ from ipw._settings import RunConfig
 from ipw.agents import agent_name
 from ipw.errors import UsageError
 from ipw.models import Connection, describe, dialect_of
+from ipw.runs._code import code_of
 from ipw.runs._setup import Setup, scope_of
 from ipw.runs._verify.kept import kept
 from ipw.telemetry import Sampler
@@ -61,6 +62,7 @@ def record_of(setup: Setup) -> RunFacts:
         "config": settings_of(config) | {"temperature": connection.temperature, "max_tokens": connection.max_tokens},
         "working_directory": str(Path.cwd()),
         "agent_facts": setup.agent_facts,
+        "code": code_of(config),
         "requests": {"api": _api(connection.model), "refused": sorted(dialect_of(connection.model).refused)},
         "price": setup.prices.facts,
         "verification": kept(facts),

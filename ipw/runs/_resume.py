@@ -14,6 +14,7 @@ from ipw._settings.field import checked, field_named
 from ipw._settings.file import every_agent_in
 from ipw.analysis import Results
 from ipw.errors import UsageError
+from ipw.runs._code import refuse_other_source
 from ipw.runs._past import past_of
 from ipw.runs._provenance import OBJECT, record_of, refuse_changes, stored
 from ipw.runs._run import Outcome, record_and_report, report
@@ -69,6 +70,7 @@ def go_on(
                     "Restore them, or start a new run."
                 )
         with set_up(config, folder.record) as setup:
+            refuse_other_source(folder.record.get("code"), config)
             refuse_changes(folder.record, record_of(setup))
             return record_and_report(setup, folder, past, passes, on_progress)
 

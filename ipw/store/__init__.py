@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     )
     from ipw.store._folder import RunFolder, check_writable, locked, replace_file, write_table
     from ipw.store._hiding import Hider, holds_hidden, sound_verdicts
-    from ipw.store._shareable import is_recorded, write_shareable
+    from ipw.store._shareable import is_recorded, public_names, write_shareable
     from ipw.store._study import cell_path, page_path
 else:
     __getattr__, __dir__ = on_first_use(__name__)

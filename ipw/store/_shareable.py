@@ -32,7 +32,7 @@ _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_c
 _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds prefill_seconds decode_seconds"
 _VERDICT = "attempt query_id repeat correct score"
 _COUNTER = "recording unix input_tokens output_tokens counts_cached"
-_RUN = "format_version created energy_scope requests price verification versions"
+_RUN = "format_version created energy_scope requests code price verification versions"
 _DATASET = "split available count selection fingerprint commit subset warning_records"
 _SERVER = "software version quantization context_tokens gpu threads"
 _HARDWARE = "system cpu logical_cpus memory_bytes"
@@ -76,15 +76,29 @@ def is_recorded(path: Path) -> bool:
     return bool(named) and path.with_name("run.json").exists()
 
 
+def public_names(record: RunRecord) -> dict[str, str]:
+    """What a shareable copy calls the agent, model, scorer and dataset."""
+    agent, dataset = _unplaced(record["agent"]), record["dataset"]["name"]
+    if record["config"].get("agent_command"):
+        # A command's variables and arguments may hold a prompt.
+        agent = next((Path(word).name for word in shlex.split(record["agent"]) if "=" not in word), "command")
+    return {
+        "agent": agent,
+        "model": _unplaced(record["model"]),
+        "scorer": _unplaced(record["scorer"]),
+        "dataset": dataset if dataset.startswith("hf:") else Path(dataset).name,
+    }
+
+
 def _record(record: RunRecord, machine: str) -> RunRecord:
     facts, config, dataset = record["agent_facts"], record["config"], record["dataset"]
-    agent, run_id = _unplaced(record["agent"]), record["run_id"]
+    names, run_id = public_names(record), record["run_id"]
+    if "code" in record:
+        record = {**record, "code": _only(record["code"], "commit clean source")}
     if config.get("agent_command"):
-        # A command's variables and arguments may hold a prompt, and the run's id is made from its first words.
-        agent = next((Path(word).name for word in shlex.split(record["agent"]) if "=" not in word), "command")
+        # The run's id is made from the command's first words.
         day, time, *_, suffix = run_id.split("-")
         run_id = f"{day}-{time}-{suffix}"
-    name = dataset["name"] if dataset["name"].startswith("hf:") else Path(dataset["name"]).name
     agent_facts: SharedAgent = {"tool_protocol": facts["tool_protocol"]} if "tool_protocol" in facts else {}
     if "kind" in facts or config.get("agent_command"):
         agent_facts["kind"] = facts.get("kind", "command")
@@ -93,10 +107,10 @@ def _record(record: RunRecord, machine: str) -> RunRecord:
         **_only(record, _RUN),
         "run_id": run_id,
         "shareable": True,
-        "agent": agent,
-        "model": _unplaced(record["model"]),
-        "scorer": _unplaced(record["scorer"]),
-        "dataset": {**_only(dataset, _DATASET), "name": name},
+        "agent": names["agent"],
+        "model": names["model"],
+        "scorer": names["scorer"],
+        "dataset": {**_only(dataset, _DATASET), "name": names["dataset"]},
         "config": {
             key: value
             for key, value in config.items()

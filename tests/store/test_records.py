@@ -28,6 +28,7 @@ SECTIONS = {
     "agent_facts": [calls.AgentFacts, shared.SharedAgent],
     "server": [run.ServerFacts],
     "requests": [run.RequestFacts],
+    "code": [run.CodeFacts],
     "price": [run.PriceFacts],
     "hardware": [run.Hardware],
     "sensors": [sensors.SensorFacts, shared.SharedSensors],

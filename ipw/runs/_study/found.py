@@ -11,12 +11,12 @@ from pathlib import Path
 from ipw._parts import Kind, built_in, find
 from ipw._settings import RunConfig
 from ipw.errors import IpwError, UsageError
+from ipw.runs._code import SOURCE_SUFFIXES, source_hashes
 from ipw.runs._setup import check
 from ipw.runs._study.plan import Cell
 from ipw.tools import as_tools
 
-# Any other file on a command line may be one that the program writes.
-_NEVER_WRITTEN = (".py", ".js", ".mjs", ".ts", ".rb", ".sh", ".gguf")
+_NEVER_WRITTEN = (*SOURCE_SUFFIXES, ".gguf")
 _SAMPLES, _SAMPLE_BYTES = 64, 65536
 
 
@@ -59,7 +59,8 @@ def _found(cell: Cell) -> Found:
             questions=questions.count,
             fingerprint=questions.facts["fingerprint"],
             documents={tool.name: own for tool in tools if (own := tool.settings.get("fingerprint"))},
-            files={file.name: _hash(file) for file in _files(config, cell) if file and file.is_file()},
+            files=source_hashes(config)
+            | {file.name: _hash(file) for file in _files(config, cell) if file and file.is_file()},
             scorer=scorer.name,
             scorer_source=_hash(scorer_file) if scorer_file else None,
         )
