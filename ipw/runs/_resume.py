@@ -70,8 +70,8 @@ def go_on(
                     "Restore them, or start a new run."
                 )
         with set_up(config, folder.record) as setup:
-            refuse_other_source(folder.record.get("code"), config)
             refuse_changes(folder.record, record_of(setup))
+            refuse_other_source(folder.record.get("code"), config)
             return record_and_report(setup, folder, past, passes, on_progress)
 
 

@@ -103,7 +103,12 @@ def test_the_source_is_the_same_in_any_checkout_and_the_tree_is_clean_until_code
 
 
 def test_resume_refuses_other_source_but_not_another_commit(run):
-    write({"guarded.py": "def answer(question):\n    from guarded_part import IT\n    return IT", "guarded_part.py": "IT='1'"})
+    write(
+        {
+            "guarded.py": "def answer(question):\n    from guarded_part import IT\n    return IT",
+            "guarded_part.py": "IT='1'",
+        }
+    )
     path = run(agent="guarded:answer", max_queries=2).path
     journal = (path / "journal.jsonl").read_text().splitlines(keepends=True)
     (path / "journal.jsonl").write_text("".join(journal[:3]))
