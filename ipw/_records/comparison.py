@@ -27,6 +27,9 @@ class RunFigures(Warned):
 class RankedRun(RunFigures):
     """The same, with its place among the runs of its group. None where it is ranked against no other."""
 
+    # The names of its row and its columns in the table of systems. A group never spans two benchmarks.
+    system: str
+    benchmark: str
     group: int | None
     rank: int | None
     frontier: bool | None
@@ -55,12 +58,47 @@ class Pair(TypedDict):
     sentences: list[str]
 
 
+class Benchmark(TypedDict):
+    """Runs that asked the same questions, or a part of them. `questions` is the most that any asked."""
+
+    name: str
+    questions: int
+
+
+class SystemCell(TypedDict):
+    """One system on one benchmark. `run` is its label; it is `partial` if unfinished, or if others asked more."""
+
+    run: str
+    questions: int
+    partial: bool
+    metrics: dict[str, Metric]
+
+
+class SystemRow(TypedDict):
+    """`benchmarks` lacks those that it was not run on. With only one benchmark, there is no `overall`."""
+
+    system: str
+    benchmarks: dict[str, SystemCell]
+    overall: dict[str, Metric] | None
+
+
+class SystemTable(TypedDict):
+    """`metrics` maps each name to its heading, and `method` says how `overall` is made."""
+
+    metrics: dict[str, str]
+    benchmarks: list[Benchmark]
+    systems: list[SystemRow]
+    method: str | None
+    notes: list[str]
+
+
 class ComparisonRecord(TypedDict):
     """What `ipw compare --json` prints, but for the path of its page."""
 
     by: str
     runs: list[RankedRun]
     pairs: list[Pair]
+    table: SystemTable
     # Each run's value of every setting that differs.
     settings: dict[str, list[object]]
     notes: list[str]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval
     from ipw.analysis._journal import read_journal
     from ipw.analysis._likeness import machine_of, worded
+    from ipw.analysis._measures import chosen_metrics
     from ipw.analysis._metering import Metered, Sensed, source_of, work_of
     from ipw.analysis._power import Power, power_of
     from ipw.analysis._results import Results, load, with_carbon

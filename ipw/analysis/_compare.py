@@ -4,15 +4,17 @@ import dataclasses
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures
+from ipw._records.comparison import ComparisonRecord, Pair, RankedRun, RunFigures, SystemTable
 from ipw._records.note import warned
 from ipw.analysis._attempts import replaced_in_words
+from ipw.analysis._benchmarks import Grid, grid_of
 from ipw.analysis._figures import listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._likeness import (
@@ -26,12 +28,14 @@ from ipw.analysis._likeness import (
     labels_of,
     sees_model,
 )
+from ipw.analysis._measures import chosen_metrics
 from ipw.analysis._metrics import accuracy, costs, why_no_dollars, why_no_joules
 from ipw.analysis._paired import DRIFT_FLOORS, Drift, pass_variance
 from ipw.analysis._pairs import Side, pair, questions_of
 from ipw.analysis._results import Results, load
 from ipw.analysis._rows import Rows, numbers
 from ipw.analysis._summary import plain
+from ipw.analysis._systems import system_table
 from ipw.analysis._warnings import without_error_text
 from ipw.errors import UsageError
 
@@ -40,7 +44,8 @@ from ipw.errors import UsageError
 class Comparison:
     """`rows` has each run's own figures, in the order given; `pairs` has every pair's, on their shared questions.
 
-    `settings` maps whatever differs to each run's value. `notes` are the caveats.
+    `settings` maps whatever differs to each run's value. `notes` are the caveats. `table` has each system's metrics
+    on each benchmark.
     """
 
     by: str
@@ -49,10 +54,20 @@ class Comparison:
     settings: dict[str, list[object]] = field(repr=False)
     notes: list[str] = field(repr=False)
     runs: list[Results] = field(repr=False)
+    table: SystemTable = field(repr=False)
+    # Whether the user picked the table's metrics.
+    _picked: bool = field(repr=False)
 
     def to_dict(self) -> ComparisonRecord:
         """What `ipw compare --json` prints."""
-        return {"by": self.by, "runs": self.rows, "pairs": self.pairs, "settings": self.settings, "notes": self.notes}
+        return {
+            "by": self.by,
+            "runs": self.rows,
+            "pairs": self.pairs,
+            "settings": self.settings,
+            "notes": self.notes,
+            "table": self.table,
+        }
 
 
 def compare(
@@ -61,9 +76,12 @@ def compare(
     labels: Sequence[str] | None = None,
     by: Literal["joules", "dollars"] = "joules",
     basis: Sequence[str] | None = None,
+    metrics: Sequence[str] | None = None,
     drift_floor: float | None = None,
 ) -> Comparison:
     """Compare runs, or their folders, in pairs on the questions that they share.
+
+    Runs on different questions are ranked apart. `metrics` names the columns of `table`, such as `["throughput"]`.
 
     `basis` limits the joules to kinds of device, such as `["gpu"]`. `drift_floor` is the standard deviation of a
     run's energy between sittings, as a share, where you have measured your own. Whatever cannot be compared is said
@@ -84,15 +102,24 @@ def compare(
         raise UsageError("--drift-floor is a share from 0 to below 1. For 2%, give 0.02.")
     if labels is not None and not len(set(labels)) == len(labels) == len(runs):
         raise UsageError(f"Give each of the {len(runs)} runs a label of its own, or give none.")
+    headings = chosen_metrics(metrics, by)
     loaded = [run if isinstance(run, Results) else load(run) for run in runs]
     settings = differing_settings(loaded)
-    labels = labels or labels_of(loaded, settings)
+    grid = grid_of(loaded, settings, labels or labels_of(loaded, settings), given=bool(labels))
+    labels = grid.labels
     made = [_side(run, label, by, kinds, drift_floor) for run, label in zip(loaded, labels, strict=True)]
     sides, rows = [side for side, _ in made], [row for _, row in made]
     couples = list(itertools.combinations(sides, 2))
-    pairs = plain([pair(a, b, by, ALPHA / len(couples)) for a, b in couples])
+    # Each benchmark's pairs hold together. Those across benchmarks, which seldom share a question, are one more family.
+    families = [a if a == b else None for a, b in itertools.combinations(grid.benchmarks, 2)]
+    sizes = Counter(families)
+    pairs = plain([pair(a, b, by, ALPHA / sizes[own]) for (a, b), own in zip(couples, families, strict=True)])
     notes = [*_refusals(loaded, sides, by, kinds), *_caveats(loaded, sides, pairs, settings, by)]
-    return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
+    notes += _across_benchmarks(loaded, grid, sizes)
+    table = plain(system_table(loaded, rows, grid, settings, headings, by, kinds))
+    return Comparison(
+        by, plain(_ranked(rows, sides, pairs, grid)), pairs, settings, notes, loaded, table, bool(metrics)
+    )
 
 
 def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
@@ -145,17 +172,18 @@ def _drift(run: Results, rows: Rows, kinds: Sequence[str], floor: float | None) 
     return Drift(floor, passes, sittings, pass_variance(grid), math.log1p(run.summary["drift_over_run"] or 0))
 
 
-def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair]) -> list[RankedRun]:
+def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair], grid: Grid) -> list[RankedRun]:
     """A run's rank is one more than the number that are shown to be cheaper, so runs not told apart share a rank.
 
     A run with no correct answer comes after all that have one, however few its questions.
     """
     ranks: dict[str, int] = {}
+    within = {side.label: (benchmark, side.group) for side, benchmark in zip(sides, grid.benchmarks, strict=True)}
     # Running nothing is as accurate as these, and cheaper.
     useless = {row["label"] for row in rows if row["accuracy"]["value"] == 0}
     beaten = set(useless)
     for (a, b), found in zip(itertools.combinations(rows, 2), pairs, strict=True):
-        if not (found["cost_per_query"] and found["accuracy"]):
+        if not (found["cost_per_query"] and found["accuracy"] and within[a["label"]] == within[b["label"]]):
             continue
         ratio = found["cost_per_correct"]
         dearer = (b if (ratio["low"] or 0) > 1 else a) if ratio and ratio["differs"] else None
@@ -167,18 +195,34 @@ def _ranked(rows: list[RunFigures], sides: list[Side], pairs: list[Pair]) -> lis
             )
             if gain >= 0 >= extra and (gain or extra):
                 beaten.add(own["label"])
-    for side in (side for side in sides if side.label in useless & ranks.keys()):
-        ranks[side.label] += sum(other.group == side.group and other.label in ranks.keys() - useless for other in sides)
-    groups = list(dict.fromkeys(side.group for side in sides if side.group is not None))
+    for label in useless & ranks.keys():
+        ranks[label] += sum(within[other] == within[label] for other in ranks.keys() - useless)
+    groups = list(dict.fromkeys(within[side.label] for side in sides if side.group is not None))
     return [
         {
             **row,
-            "group": None if side.group is None else groups.index(side.group) + 1,
+            "system": system,
+            "benchmark": benchmark,
+            "group": None if side.group is None else groups.index(within[side.label]) + 1,
             "rank": ranks.get(side.label),
             "frontier": side.label not in beaten if side.label in ranks else None,
         }
-        for row, side in zip(rows, sides, strict=True)
+        for row, side, system, benchmark in zip(rows, sides, grid.systems, grid.benchmarks, strict=True)
     ]
+
+
+def _across_benchmarks(runs: list[Results], grid: Grid, pairs: Counter[str | None]) -> Iterator[str]:
+    """The caveats that hold for each benchmark by itself. `pairs` counts those of each."""
+    names = list(dict.fromkeys(grid.benchmarks))
+    if names[1:]:
+        yield f"The runs asked different questions, so each benchmark is ranked apart: {listed(names)}."
+    for name in names:
+        on = f" on {name}" * bool(names[1:])
+        if len({run.summary["scorer"] for run, own in zip(runs, grid.benchmarks, strict=True) if own == name}) > 1:
+            yield f"The scorers differ{on}, which alone can change accuracy. Score the runs alike with ipw report --scorer."
+    if counts := [f"{pairs[name]} pairs" + f" on {name}" * bool(names[1:]) for name in names if pairs[name] > 1]:
+        together = "hold together at 95%" + ", for each benchmark by itself" * bool(names[1:])
+        yield f"Each pair's intervals are widened so that all {listed(counts)} {together} (Bonferroni)."
 
 
 def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str]) -> Iterator[str]:
@@ -206,7 +250,8 @@ def _refusals(runs: list[Results], sides: list[Side], by: str, kinds: list[str])
 def _caveats(
     runs: list[Results], sides: list[Side], pairs: list[Pair], settings: dict[str, list[object]], by: str
 ) -> Iterator[str]:
-    if any(0 < found["questions"] < max(len(side.questions) for side in sides) for found in pairs):
+    asked = {side.label: len(side.questions) for side in sides}
+    if any(0 < found["questions"] < max(asked[found["a"]], asked[found["b"]]) for found in pairs):
         yield "The runs' questions differ. Each pair is compared on those it shares; the table shows whole runs."
     if unfinished := [side.label for run, side in zip(runs, sides, strict=True) if not run.summary["finished"]]:
         yield f"Unfinished: {listed(unfinished)}. ipw resume completes a run."
@@ -217,8 +262,6 @@ def _caveats(
             yield f"In {side.label}, {replaced_in_words(replaced)}"
     if bounded := [side.label for side in sides if side.lower_bound]:
         yield f"The dollars of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
-    if "scorer" in settings:
-        yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
     if len({run.summary["run_id"] for run in runs}) < len(runs):
         yield "One run is here more than once."
     twins = [
@@ -244,5 +287,3 @@ def _caveats(
                 f"The ratios allow for drift between runs of up to {1 + max(allowed):.2f}x: an assumed floor, or what "
                 f"the runs show if that is more.{' --repeats would show it better.' * single}"
             )
-    if len(pairs) > 1:
-        yield f"Each pair's intervals are widened so that all {len(pairs)} pairs hold together at 95% (Bonferroni)."

@@ -13,6 +13,15 @@ import typer.core
 from ipw._settings.field import flags_of
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="A column of the table of systems, such as accuracy, intelligence_per_watt, intelligence_per_joule, "
+        "p95_latency, throughput or mean_batch; repeat it, or use commas.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 

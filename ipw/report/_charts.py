@@ -93,9 +93,10 @@ def comparison_charts(comparison: Comparison) -> list[Chart]:
         unit = f"Joules per query ({rows[0]['basis']})" if comparison.by == "joules" else "Dollars per query"
         if bounded := [row["label"] for row in rows if row["cost_per_query"].get("lower_bound")]:
             unit += f" (a lower bound for {bounded[0] if len(bounded) == 1 else 'several runs'})"
-        points = [(row["label"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
+        points = [(row["system"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
         name = "frontier" if group == 1 else f"frontier-{group}"
-        charts.append(_frontier(name, f"Accuracy against {comparison.by}", unit, points, "On the frontier"))
+        on = f" on {rows[0]['benchmark']}" * (len(comparison.table["benchmarks"]) > 1)
+        charts.append(_frontier(name, f"Accuracy against {comparison.by}{on}", unit, points, "On the frontier"))
     return [chart for chart in charts if chart]
 
 

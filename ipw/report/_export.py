@@ -9,10 +9,11 @@ from ipw._names import suggestion
 from ipw.analysis import Comparison, Results, machine_of
 from ipw.errors import UsageError
 from ipw.report._charts import comparison_charts, run_charts
-from ipw.report._facts import Table, figures_of, ranking_table, title_of, verdicts_of
+from ipw.report._facts import Table, figures_of, ranking_tables, title_of, verdicts_of
 from ipw.report._files import rebuild, write_text
 from ipw.report._markup import latex, markdown
 from ipw.report._methods import methods_of
+from ipw.report._paper import paper_tables
 from ipw.report._perfetto import trace_of
 from ipw.store import RunFolder, write_shareable
 
@@ -60,8 +61,9 @@ def _applicable(source: Results | Comparison) -> list[str]:
 def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> None:
     match form, source:
         case "markdown" | "latex", _:
-            parts = _of_run(source) if isinstance(source, Results) else _of_comparison(source)
-            write_text(path, (markdown if form == "markdown" else latex)(*parts))
+            (*tables, last), said = _of_run(source) if isinstance(source, Results) else _of_comparison(source)
+            markup = markdown if form == "markdown" else latex
+            write_text(path, "\n".join([*(markup(table, []) for table in tables), markup(last, said)]))
         case "plots", _:
             from ipw.report._plots import write_plots
 
@@ -77,17 +79,17 @@ def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> 
             write_text(path, _submission(run, repeat))
 
 
-def _of_run(run: Results) -> tuple[Table, list[str]]:
+def _of_run(run: Results) -> tuple[list[Table], list[str]]:
     rows = [list(row) for row in figures_of(run.summary).items()]
-    return Table(title_of(run.summary), ["Figure", "Value (95% interval)"], rows), [methods_of(run)]
+    return [Table(title_of(run.summary), ["Figure", "Value (95% interval)"], rows)], [methods_of(run)]
 
 
-def _of_comparison(comparison: Comparison) -> tuple[Table, list[str]]:
+def _of_comparison(comparison: Comparison) -> tuple[list[Table], list[str]]:
     said = [" ".join(sentences) for sentences in [*verdicts_of(comparison), comparison.notes] if sentences]
     for row, run in zip(comparison.rows, comparison.runs, strict=True):
         grams = [f" {name}: {value}." for name, value in figures_of(run.summary).items() if name.startswith("CO2e")]
         said.append(f"{row['label']}: {methods_of(run)}{''.join(grams)}")
-    return ranking_table(comparison), said
+    return [*paper_tables(comparison), *ranking_tables(comparison)], said
 
 
 def _submission(results: Results, repeat: int) -> str:

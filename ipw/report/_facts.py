@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ipw._records.comparison import RankedRun
 from ipw._records.rows import Story
@@ -30,11 +30,16 @@ _ALL_PAIRS_UP_TO = 3
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Cells of plain text."""
+    """Cells of plain text. `notes` go wherever the table goes.
+
+    The columns after the first may fall into equal `groups`. Their headings then read `GROUP: HEADING`.
+    """
 
     title: str
     header: list[str]
     rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
 
 
 def title_of(summary: Summary) -> str:
@@ -239,10 +244,27 @@ def in_order(comparison: Comparison) -> list[RankedRun]:
     return sorted(comparison.rows, key=place)
 
 
+def by_benchmark(comparison: Comparison) -> list[Comparison]:
+    """The rows and pairs of each benchmark alone."""
+    parts = []
+    for benchmark in comparison.table["benchmarks"]:
+        rows = {row["label"]: row for row in comparison.rows if row["benchmark"] == benchmark["name"]}
+        pairs = [pair for pair in comparison.pairs if pair["a"] in rows and pair["b"] in rows]
+        parts.append(replace(comparison, rows=[*rows.values()], pairs=pairs))
+    return parts
+
+
+def ranking_tables(comparison: Comparison) -> list[Table]:
+    """A ranking for each benchmark."""
+    return [ranking_table(part) for part in by_benchmark(comparison)]
+
+
 def ranking_table(comparison: Comparison) -> Table:
     """Each run's own figures. Groups are ranked apart, and runs that cannot be told apart share a rank."""
     unit, word = ("J", figure) if comparison.by == "joules" else ("Dollars", dollars)
-    apart = any((row["group"] or 0) > 1 for row in comparison.rows)
+    apart = len({row["group"] for row in comparison.rows} - {None}) > 1
+    names = list(dict.fromkeys(row["benchmark"] for row in comparison.rows))
+    on = f" on {listed(names)}" * (len(comparison.table["benchmarks"]) > 1)
     questions = comparison.rows[0]["questions"]
     uneven = any(row["questions"] != questions for row in comparison.rows)
     rows = [
@@ -259,7 +281,7 @@ def ranking_table(comparison: Comparison) -> Table:
     ]
     costs = [f"{unit} per correct answer", f"{unit} per query"]
     header = ["Run", "Rank", *["Questions"] * uneven, "Accuracy", *costs, "Frontier", *["Basis"] * apart]
-    title = f"Runs{f' of {questions:,} questions' * (questions > 1 and not uneven)}, with 95% intervals"
+    title = f"Runs{f' of {questions:,} questions' * (questions > 1 and not uneven)}{on}, with 95% intervals"
     # The table is often copied alone, so it says itself what is estimated.
     bases = [row["basis"] for row in comparison.rows if row["group"] and unit == "J" and not apart]
     return Table(f"{title}: {bases[0]}" if bases else title, header, rows)
@@ -277,7 +299,12 @@ def settings_table(comparison: Comparison) -> Table:
 
 
 def verdicts_of(comparison: Comparison) -> list[list[str]]:
-    """The sentences of the pairs that a reader wants first."""
+    """The sentences of the pairs that a reader wants first. Those across benchmarks count only if there is no other."""
+    within = [sentences for part in by_benchmark(comparison) for sentences in _verdicts(part)]
+    return within or [pair["sentences"] for pair in comparison.pairs if len(comparison.rows) <= _ALL_PAIRS_UP_TO]
+
+
+def _verdicts(comparison: Comparison) -> list[list[str]]:
     leaders = {row["group"]: row["label"] for row in reversed(in_order(comparison))}
     if len(comparison.rows) <= _ALL_PAIRS_UP_TO:
         return [pair["sentences"] for pair in comparison.pairs]

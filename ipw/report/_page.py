@@ -17,6 +17,7 @@ from ipw.analysis import Comparison, Results, Steps, dollars, figure, numbers, o
 from ipw.report import _facts
 from ipw.report._charts import COLOURS, comparison_charts, run_charts
 from ipw.report._methods import methods_of
+from ipw.report._paper import paper_tables
 from ipw.report._svg import layout
 
 _TEMPLATES = Path(__file__).with_name("_templates")
@@ -80,12 +81,14 @@ def comparison_page(comparison: Comparison) -> str:
     return _render(
         "comparison.html",
         title=f"{comparison.by.title()} per correct answer: {count} run{'s' * (count > 1)} compared",
-        subtitle=", ".join(dict.fromkeys(row["dataset"] for row in comparison.rows)),
+        subtitle=", ".join(benchmark["name"] for benchmark in comparison.table["benchmarks"]),
         verdicts=first,
-        other_verdicts=[pair["sentences"] for pair in comparison.pairs if pair["sentences"] not in first],
+        other_verdicts=[
+            own["sentences"] for own in comparison.pairs if own["questions"] and own["sentences"] not in first
+        ],
         notes=comparison.notes,
         plots=[layout(chart) for chart in comparison_charts(comparison)],
-        ranking=_facts.ranking_table(comparison),
+        tables=[*paper_tables(comparison), *_facts.ranking_tables(comparison)],
         settings=_facts.settings_table(comparison),
         runs=[(row, methods_of(run)) for row, run in zip(comparison.rows, comparison.runs, strict=True)],
     )

@@ -1,12 +1,16 @@
-"""Draw charts as SVG and PNG files for a paper or a slide."""
+"""Draw charts as SVG, PNG and PDF files for a paper or a slide."""
 
+import itertools
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypedDict
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from ipw._text import inert
 from ipw.report._charts import COLOURS, Chart, Mark
@@ -20,39 +24,73 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "font.size": 9,
+    # Publishers refuse the default, Type 3.
+    "pdf.fonttype": 42,
 }
+# A PDF is drawn at the width of a column in a paper that has two, so its letters are printed at these sizes.
+_COLUMN_INCHES, _COLUMN_CHARACTERS = 3.25, 46
+_COLUMN_STYLE: Any = {"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7, "legend.columnspacing": 1}
 _OPACITY = {"bars": 1, "bands": 0.14, "slivers": 0.6, "dots": 0.65, "markers": 1}
 
 
 def write_plots(charts: Iterable[Chart], folder: Path) -> None:
-    """Write NAME.svg and NAME.png for each chart."""
+    """Write NAME.svg, NAME.png and NAME.pdf for each chart."""
     folder.mkdir(parents=True, exist_ok=True)
     with mpl.rc_context(_STYLE):
         for chart in charts:
-            figure = _figure(chart)
+            figure = _figure(chart, narrow=False)
             figure.savefig(folder / f"{chart.name}.svg", metadata={"Date": None})
             figure.savefig(folder / f"{chart.name}.png", dpi=200)
+            with mpl.rc_context(_COLUMN_STYLE):
+                _figure(chart, narrow=True).savefig(folder / f"{chart.name}.pdf", metadata={"CreationDate": None})
 
 
-def _figure(chart: Chart) -> Figure:
-    figure = Figure(figsize=(6.5, 3.4 if chart.x_label else 0.5 + 0.45 * chart.reach()[1]), layout="constrained")
-    axes, (right, top) = figure.subplots(), chart.reach()
+def _figure(chart: Chart, *, narrow: bool) -> Figure:
+    def fitted(text: str | None, share: float = 1) -> str:
+        return textwrap.fill(inert(text or ""), int(share * _COLUMN_CHARACTERS * (1 if narrow else 1.7)))
+
+    width, height = (_COLUMN_INCHES, 2.7) if narrow else (6.5, 3.4)
+    right, top = chart.reach()
+    figure = Figure(figsize=(width, height if chart.x_label else 0.5 + 0.45 * top), layout="constrained")
+    axes = figure.subplots()
     for mark in chart.marks:
         _draw(axes, mark)
-    for (x, y, text), below in zip(chart.labels, chart.labels_below(), strict=True):
-        if below is not None:
-            leftwards = x > 0.55 * right
-            offset = (0 if not x else -5 if leftwards else 5, -12 if below else 4)
-            axes.annotate(
-                inert(text)[:60], (x, y), offset, textcoords="offset points", ha="right" if leftwards else "left"
-            )
-    axes.set(xlim=(0, right), ylim=(0, top), xlabel=chart.x_label, ylabel=chart.y_label)
-    axes.set_title(f"{chart.title}. {chart.note}" if chart.note else chart.title)
-    if not chart.x_label:
-        axes.set_axis_off()
+    axes.set(xlim=(0, right), ylim=(0, top), xlabel=fitted(chart.x_label), ylabel=fitted(chart.y_label, 0.7))
+    axes.set_title(fitted(f"{chart.title}. {chart.note}" if chart.note else chart.title))
+    axes.locator_params("x", nbins=4 if narrow else 8)
     if any(mark.legend for mark in chart.marks):
-        figure.legend(loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(loc="outside lower center", ncols=2 if narrow else 3, frameon=False)
+    if chart.x_label:
+        _name_points(figure, axes, [(x, y, fitted(text[:60], 0.55)) for x, y, text in chart.labels])
+    else:
+        axes.set_axis_off()
+        for x, y, text in chart.labels:
+            axes.annotate(inert(text)[:60], (x, y), (0, 4), textcoords="offset points")
     return figure
+
+
+def _name_points(figure: Figure, axes: Axes, labels: list[tuple[float, float, str]]) -> None:
+    """Each name takes the nearest place that is in the plot and free. One that is not beside its point gets a line."""
+    if not labels:
+        return
+    figure.draw_without_rendering()
+    frame, point = axes.get_window_extent(), figure.dpi / 72
+    centres = axes.transData.transform([(x, y) for x, y, _ in labels])
+    taken = [Bbox([centre, centre]).padded(3 * point) for centre in centres]
+    for (x, y, text), centre in zip(labels, centres, strict=True):
+        name = axes.annotate(text, (x, y), (0, 0), textcoords="offset points", va="bottom", in_layout=False)
+        width, height = name.get_window_extent().size / point
+        name.remove()
+        for rise, right, above in itertools.product((4, 14, 24, 34, 44), (True, False), (True, False)):
+            offset = (4 if right else -4 - width, rise if above else -rise - height)
+            box = Bbox.from_bounds(*(centre + np.multiply(offset, point)), width * point, height * point)
+            if frame.contains(*box.p0) and frame.contains(*box.p1) and not box.count_overlaps(taken):
+                line = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (not right, not above)} if rise > 4 else None
+                axes.annotate(
+                    text, (x, y), offset, textcoords="offset points", va="bottom", in_layout=False, arrowprops=line
+                )
+                taken.append(box)
+                break
 
 
 class _Style(TypedDict):

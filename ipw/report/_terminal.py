@@ -14,12 +14,13 @@ from ipw.report._facts import (
     Table,
     breakdown_tables,
     figures_of,
-    ranking_table,
+    ranking_tables,
     settings_table,
     source_of,
     title_of,
     verdicts_of,
 )
+from ipw.report._paper import paper_tables
 
 _WIDEST_CELL = 20
 
@@ -43,7 +44,11 @@ def print_comparison(comparison: Comparison) -> None:
     console = _console()
     for sentences in verdicts_of(comparison):
         console.print(inert("\n".join(sentences)), style="bold", soft_wrap=True)
-    _print_table(console, ranking_table(comparison))
+    paper = paper_tables(comparison, most_columns=3)
+    for table in [*ranking_tables(comparison), *paper]:
+        _print_table(console, table)
+    for note in dict.fromkeys(note for table in paper for note in table.notes):
+        console.print(inert(note), soft_wrap=True)
     _print_settings(console, settings_table(comparison))
     console.print()
     for row in comparison.rows:

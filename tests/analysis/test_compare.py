@@ -181,7 +181,7 @@ def test_runs_in_any_state_are_compared_without_an_error(tmp_path, capsys):
         json.dumps(found.to_dict(), allow_nan=False)
         assert "<b>" not in (tmp_path / "page.html").read_text()
     printed = capsys.readouterr().out
-    assert "share no questions" in printed and "Unfinished" in printed and "[red]\\x1b[2J" in printed
+    assert "asked different questions" in printed and "Unfinished" in printed and "[red]\\x1b[2J" in printed
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from ipw._text import inert
-from ipw.cli._options import Json
+from ipw.cli._options import Json, Metrics
 from ipw.errors import UsageError
 
 By = Annotated[Literal["joules", "dollars"], typer.Option(help="What a correct answer's cost is compared in.")]
@@ -29,6 +29,7 @@ def command(
     by: By = "joules",
     basis: Basis = None,
     labels: Labels = None,
+    metrics: Metrics = None,
     drift_floor: DriftFloor = None,
     output: Annotated[
         Path | None,
@@ -52,7 +53,7 @@ def command(
     from ipw.analysis import compare
     from ipw.report import print_comparison, write_comparison
 
-    comparison = compare(folders, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor)
+    comparison = compare(folders, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor, metrics=metrics)
     page = output or default_page(runs)
     write_comparison(comparison, page)
     if as_json:

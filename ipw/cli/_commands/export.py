@@ -7,6 +7,7 @@ import typer
 
 from ipw._text import inert
 from ipw.cli._commands.compare import Basis, By, DriftFloor, Labels
+from ipw.cli._options import Metrics
 from ipw.errors import UsageError
 
 CarbonIntensity = Annotated[float | None, typer.Option(metavar="G", help="Grams of CO2e for each kWh; adds CO2e.")]
@@ -32,6 +33,7 @@ def command(
     by: By = "joules",
     basis: Basis = None,
     labels: Labels = None,
+    metrics: Metrics = None,
     drift_floor: DriftFloor = None,
 ) -> None:
     """Write tables, plots, a trace, a GAIA submission, or a copy that may be shared.
@@ -48,10 +50,12 @@ def command(
 
     folders, names = runs_among(runs)
     loaded = [with_carbon(load(run), carbon_intensity) for run in folders or runs]
-    if len(loaded) == 1 and (by != "joules" or basis or labels or drift_floor is not None):
-        raise UsageError("--by, --basis, --label and --drift-floor are for a comparison. Name two runs or more.")
+    if len(loaded) == 1 and (by != "joules" or basis or labels or metrics or drift_floor is not None):
+        raise UsageError(
+            "--by, --basis, --label, --metric and --drift-floor are for a comparison. Name two runs or more."
+        )
     source = (
-        compare(loaded, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor)
+        compare(loaded, labels=labels or names, by=by, basis=basis, drift_floor=drift_floor, metrics=metrics)
         if loaded[1:]
         else loaded[0]
     )

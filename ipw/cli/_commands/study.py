@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ipw._text import inert
+from ipw.cli._options import Metrics
 from ipw.errors import IpwError
 
 
@@ -17,6 +18,7 @@ def command(
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT or auto.")] = None,
     retry_errors: Annotated[bool, typer.Option("--retry-errors", help="Also ask failed queries again.")] = False,
     output_dir: Annotated[str | None, typer.Option(metavar="DIR", help="Where the study's folder is.")] = None,
+    metrics: Metrics = None,
 ) -> None:
     """Run a grid of settings and compare the cells. Run it again to do what is left.
 
@@ -42,7 +44,7 @@ def command(
         return
     try:
         with progress() as display:
-            study = carry_out(plan, ray, retry_errors, display)
+            study = carry_out(plan, ray, retry_errors, display, metrics)
     except KeyboardInterrupt:
         logging.getLogger("ipw").info("Interrupted. What finished is kept. To go on: ipw %s", shlex.join(sys.argv[1:]))
         raise

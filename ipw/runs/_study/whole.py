@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from ipw._records.study import ListedCell
-from ipw.analysis import Comparison, Results, compare, load
+from ipw.analysis import Comparison, Results, chosen_metrics, compare, load
 from ipw.errors import IpwError
 from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
@@ -40,9 +41,10 @@ def study(
     ray: str | None = None,
     retry_errors: bool = False,
     output_dir: str | os.PathLike[str] | None = None,
+    metrics: Sequence[str] | None = None,
 ) -> Study:
     """Do what `ipw study` does. A cell that fails is in `failures`, and raises nothing."""
-    return carry_out(read_plan(file, os.fspath(output_dir or "")), ray, retry_errors)
+    return carry_out(read_plan(file, os.fspath(output_dir or "")), ray, retry_errors, metrics=metrics)
 
 
 def preview(plan: Plan, ray: str | None, retry_errors: bool) -> list[tuple[Placed, list[Step]]]:
@@ -52,8 +54,15 @@ def preview(plan: Plan, ray: str | None, retry_errors: bool) -> list[tuple[Place
     return [(placed, steps_left(placed, retry_errors)) for placed in place(plan, found).values()]
 
 
-def carry_out(plan: Plan, ray: str | None, retry_errors: bool, on_progress: OnProgress = None) -> Study:
+def carry_out(
+    plan: Plan,
+    ray: str | None,
+    retry_errors: bool,
+    on_progress: OnProgress = None,
+    metrics: Sequence[str] | None = None,
+) -> Study:
     """Nothing is made until every cell has been checked."""
+    chosen_metrics(metrics)
     check_writable(str(plan.path))
     with cluster.connected(ray) if ray else contextlib.nullcontext():
         found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
@@ -67,14 +76,14 @@ def carry_out(plan: Plan, ray: str | None, retry_errors: bool, on_progress: OnPr
                     _log.warning("%s starts afresh: %s. The earlier run is kept, but left out.", label, placed.afresh)
             steps = in_order(plan, [step for own in cells.values() for step in steps_left(own, retry_errors)])
             failures = cluster.run_on_cluster(plan, steps) if ray else run_here(steps, on_progress)
-            return combine(plan.path, failures)
+            return combine(plan.path, failures, metrics)
 
 
 def _listed(placed: Placed) -> ListedCell:
     return {"label": placed.cell.label, "axes": placed.cell.axes, "folder": placed.path.name}
 
 
-def combine(path: Path, failures: dict[str, str]) -> Study:
+def combine(path: Path, failures: dict[str, str], metrics: Sequence[str] | None = None) -> Study:
     """Write the table and the page of the study's current cells. Those that have no results join `failures`."""
     runs: dict[str, Results] = {}
     frames = []
@@ -92,7 +101,10 @@ def combine(path: Path, failures: dict[str, str]) -> Study:
         frames.append(run.queries.assign(**own)[[*own, *run.queries]])
     if not runs:
         return Study(path, pd.DataFrame(), None, failures)
-    queries, comparison = pd.concat(frames, ignore_index=True), compare([*runs.values()], labels=[*runs])
+    queries, comparison = (
+        pd.concat(frames, ignore_index=True),
+        compare([*runs.values()], labels=[*runs], metrics=metrics),
+    )
     write_table(path, "queries", queries)
     write_comparison(comparison, page_path(path))
     return Study(path, queries, comparison, failures)
