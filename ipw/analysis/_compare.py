@@ -219,7 +219,8 @@ def _across_benchmarks(runs: list[Results], grid: Grid, pairs: Counter[str | Non
     for name in names:
         on = f" on {name}" * bool(names[1:])
         if len({run.summary["scorer"] for run, own in zip(runs, grid.benchmarks, strict=True) if own == name}) > 1:
-            yield f"The scorers differ{on}, which alone can change accuracy. Score the runs alike with ipw report --scorer."
+            remedy = "Score the runs alike with ipw report --scorer."
+            yield f"The scorers differ{on}, which alone can change accuracy. {remedy}"
     if counts := [f"{pairs[name]} pairs" + f" on {name}" * bool(names[1:]) for name in names if pairs[name] > 1]:
         together = "hold together at 95%" + ", for each benchmark by itself" * bool(names[1:])
         yield f"Each pair's intervals are widened so that all {listed(counts)} {together} (Bonferroni)."

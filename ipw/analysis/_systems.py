@@ -92,7 +92,7 @@ def _overall(name: str, cells: dict[str, SystemCell], benchmarks: list[str], *, 
         if own["value"] is None:
             return unknown(f"On {benchmark}: {own['reason']}")
         if not own["value"] and name.startswith("intelligence"):
-            return unknown(f"On {benchmark}: No answer is correct.")
+            return unknown(f"No answer is correct on {benchmark}.")
     if mixed and name in OF_ENERGY:
         return unknown("Its runs' joules are on unlike bases, or are estimates from different machines.")
     return mean_of([cell["metrics"][name] for cell in cells.values()], geometric=name != "accuracy")

@@ -59,7 +59,8 @@ def _gaps(table: SystemTable, names: list[str]) -> Iterator[str]:
             for metric in (cell["metrics"][name] for name in names):
                 if metric["value"] is None or metric.get("lower_bound"):
                     reasons.setdefault(metric["reason"], {})[where] = None
-        for metric in (system["overall"][name] for name in names) if system["overall"] else ():
-            if metric["value"] is None and not metric["reason"].startswith("On "):
-                reasons.setdefault(metric["reason"], {})[system["system"]] = None
+        for name in names if (overall := system["overall"] or {}) else ():
+            shown = all(cell["metrics"][name]["value"] is not None for cell in system["benchmarks"].values())
+            if shown and overall[name]["value"] is None:
+                reasons.setdefault(overall[name]["reason"], {})[f"{system['system']} overall"] = None
     yield from (f"{listed([*where])}: {reason}" for reason, where in reasons.items())

@@ -1,6 +1,7 @@
 """Draw charts as SVG, PNG and PDF files for a paper or a slide."""
 
 import itertools
+import logging
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -30,6 +31,12 @@ _STYLE: Any = {
 # A PDF is drawn at the width of a column in a paper that has two, so its letters are printed at these sizes.
 _COLUMN_INCHES, _COLUMN_CHARACTERS = 3.25, 46
 _COLUMN_STYLE: Any = {"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7, "legend.columnspacing": 1}
+_NAME: Any = {
+    "textcoords": "offset points",
+    "va": "bottom",
+    "in_layout": False,
+    "bbox": {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
+}
 _OPACITY = {"bars": 1, "bands": 0.14, "slivers": 0.6, "dots": 0.65, "markers": 1}
 
 
@@ -58,10 +65,13 @@ def _figure(chart: Chart, *, narrow: bool) -> Figure:
     axes.set(xlim=(0, right), ylim=(0, top), xlabel=fitted(chart.x_label), ylabel=fitted(chart.y_label, 0.7))
     axes.set_title(fitted(f"{chart.title}. {chart.note}" if chart.note else chart.title))
     axes.locator_params("x", nbins=4 if narrow else 8)
-    if any(mark.legend for mark in chart.marks):
-        figure.legend(loc="outside lower center", ncols=2 if narrow else 3, frameon=False)
+    if keys := [mark.legend for mark in chart.marks if mark.legend]:
+        columns = 3 if not narrow else 2 if max(map(len, keys)) <= _COLUMN_CHARACTERS / 2 else 1
+        figure.legend(loc="outside lower center", ncols=columns, frameon=False)
+        figure.set_figheight(figure.get_figheight() + 0.15 * ((len(keys) - 1) // columns))
     if chart.x_label:
-        _name_points(figure, axes, [(x, y, fitted(text[:60], 0.55)) for x, y, text in chart.labels])
+        # A name under half the plot's width fits on one side of its point.
+        _name_points(figure, axes, [(x, y, fitted(text[:60], 0.39)) for x, y, text in chart.labels])
     else:
         axes.set_axis_off()
         for x, y, text in chart.labels:
@@ -77,20 +87,24 @@ def _name_points(figure: Figure, axes: Axes, labels: list[tuple[float, float, st
     frame, point = axes.get_window_extent(), figure.dpi / 72
     centres = axes.transData.transform([(x, y) for x, y, _ in labels])
     taken = [Bbox([centre, centre]).padded(3 * point) for centre in centres]
-    for (x, y, text), centre in zip(labels, centres, strict=True):
-        name = axes.annotate(text, (x, y), (0, 0), textcoords="offset points", va="bottom", in_layout=False)
-        width, height = name.get_window_extent().size / point
+    for (x, y, text), (across, up) in zip(labels, centres, strict=True):
+        name = axes.annotate(text, (x, y), (0, 0), **_NAME)
+        width, height = np.divide(name.get_window_extent().size, point)
         name.remove()
-        for rise, right, above in itertools.product((4, 14, 24, 34, 44), (True, False), (True, False)):
-            offset = (4 if right else -4 - width, rise if above else -rise - height)
-            box = Bbox.from_bounds(*(centre + np.multiply(offset, point)), width * point, height * point)
+        # A frontier rises to the right, so the first two corners are clear of it.
+        corners = (True, False), (False, True), (True, True), (False, False)
+        for rise, (right, above) in itertools.product((4, 14, 24, 34, 44), corners):
+            left, bottom = 4 if right else -4 - width, rise if above else -rise - height
+            box = Bbox.from_bounds(across + left * point, up + bottom * point, width * point, height * point)
             if frame.contains(*box.p0) and frame.contains(*box.p1) and not box.count_overlaps(taken):
                 line = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (not right, not above)} if rise > 4 else None
-                axes.annotate(
-                    text, (x, y), offset, textcoords="offset points", va="bottom", in_layout=False, arrowprops=line
-                )
+                axes.annotate(text, (x, y), (left, bottom), arrowprops=line, **_NAME)
                 taken.append(box)
                 break
+    if unnamed := 2 * len(labels) - len(taken):
+        logging.getLogger("ipw").warning(
+            "A plot has no room for %d of its names. Give shorter ones with --label.", unnamed
+        )
 
 
 class _Style(TypedDict):

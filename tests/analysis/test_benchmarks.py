@@ -71,6 +71,7 @@ def test_nothing_is_summed_up_over_a_gap():
     assert table.rows[1][3:] == ["not run", "not run", "-", "-"] and table.rows[2][4].startswith("more than")
     said = " ".join(table.notes)
     assert "whole differ between benchmarks in temperature" in said and "measured CPU for mixed on" in said
+    assert "fails overall: No answer is correct on" in " ".join(paper_tables(found)[1].notes)
     json.dumps(found.to_dict(), allow_nan=False)
 
 
