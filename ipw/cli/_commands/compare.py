@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from ipw._text import inert
-from ipw.cli._options import ElectricityPrice, Json
+from ipw.cli._options import ElectricityPrice, Json, Metrics
 from ipw.errors import UsageError
 
 By = Annotated[
@@ -43,6 +43,7 @@ def command(
     basis: Basis = None,
     electricity_price: ElectricityPrice = None,
     labels: Labels = None,
+    metrics: Metrics = None,
     drift_floor: DriftFloor = None,
     fail_above: FailAbove = None,
     fail_accuracy_drop: FailAccuracyDrop = None,
@@ -77,6 +78,7 @@ def command(
         labels=labels or names,
         by=by,
         basis=basis,
+        metrics=metrics,
         drift_floor=drift_floor,
         electricity_price=electricity_price,
         fail_above=fail_above,
