@@ -7,12 +7,12 @@ from ipw._offers import on_first_use as _on_first_use
 
 if _typing.TYPE_CHECKING:
     from ipw.analysis import Comparison, Results, compare, load
-    from ipw.runs import Meter, Study, resume, run, study
+    from ipw.runs import Meter, Study, plan, resume, run, study
 else:
     __getattr__, _ = _on_first_use(__name__)
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "Meter", "Results", "Study", "compare", "load", "resume", "run", "study"]
+__all__ = ["Comparison", "Meter", "Results", "Study", "compare", "load", "plan", "resume", "run", "study"]
 
 # The hub client reports usage unless this is set before it is imported.
 _os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

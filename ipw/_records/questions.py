@@ -14,6 +14,8 @@ class DatasetFacts(TypedDict):
     count: int
     selection: Literal["all", "first", "sample"]
     fingerprint: str
+    # Only for a run that was extended: its earlier counts, oldest first.
+    extended_from: NotRequired[list[int]]
     # Only for hf:ORG/NAME: the commit that was read, and the card's subset, if one holds what was read.
     commit: NotRequired[str]
     subset: NotRequired[str | None]

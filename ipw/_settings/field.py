@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from ipw._names import suggestion
 from ipw._secrets import is_secret, masked
+from ipw._settings.parameters import parameters_from
 from ipw.errors import UsageError
 
 _Settings = TypeVar("_Settings")
@@ -69,6 +70,8 @@ def checked_value(field: dataclasses.Field[Any], value: Any, label: str) -> Any:
         raise UsageError(f"{label} is no switch. Give it a value.")
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
+    if "dict" in str(field.type):
+        return parameters_from(value, label)
     if "tuple" in str(field.type):
         value = list(value) if isinstance(value, list | tuple) else [value]
         if field.metadata["commas"]:

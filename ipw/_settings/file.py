@@ -13,6 +13,7 @@ from ipw._parts import find
 from ipw._settings import RunConfig
 from ipw._settings.choice import FOR_BUILT_IN_AGENTS, is_built_in
 from ipw._settings.field import checked, checked_value, field_named
+from ipw._settings.parameters import layered, overlap
 from ipw.errors import UsageError
 
 _MAX_BYTES = 1_000_000
@@ -125,7 +126,7 @@ def settings_in(content: dict[Any, Any], own: dict[str, Any], file: str, besides
 def _layered(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """An agent in `own` replaces the shared one. An outside agent inherits nothing that it could not use."""
     dropped = ("agent", "agent_command", *(FOR_BUILT_IN_AGENTS if _is_outside(own) else ()))
-    return {name: value for name, value in shared.items() if not (_names_an_agent(own) and name in dropped)} | own
+    return layered({name: shared[name] for name in shared if not (_names_an_agent(own) and name in dropped)}, own)
 
 
 def _names_an_agent(settings: dict[str, Any]) -> bool:
@@ -167,17 +168,19 @@ def _tool(entry: Any, place: str, name: str | None = None) -> Any:
 def _settings(mapping: Any, content: dict[Any, Any], skip: set[str] | None = None) -> dict[str, Any]:
     if not isinstance(mapping := mapping or {}, dict):
         raise UsageError(f"{place_of(content, 'agents')}An agent is a mapping of settings, not {mapping!r:.60}.")
-    settings = {}
+    settings: dict[str, Any] = {}
     for key in [key for key in mapping if key not in (skip or ())]:
         name, value = setting_from(key, mapping[key], place_of(mapping, key), content)
-        if name in settings:
-            raise UsageError(f"{place_of(mapping, key)}{name} is given twice, in two spellings. Remove one.")
-        settings[name] = value
+        if clash := overlap(settings, {name: value}):
+            raise UsageError(f"{place_of(mapping, key)}{clash} is given twice, in two spellings. Remove one.")
+        settings = layered(settings, {name: value})
     return settings
 
 
 def setting_from(key: Any, value: Any, place: str, content: dict[Any, Any]) -> tuple[str, Any]:
-    """One setting's name and checked value, with its xrefs followed."""
+    """One setting's name and checked value, with its xrefs followed. `model_params.KEY` is one parameter."""
+    if str(key).replace("-", "_").startswith(("model_params.", "model_param.")):
+        key, value = "model_params", {key.partition(".")[2]: value}
     field = field_named(RunConfig, key, place, also=("agents", "prompts"))
     value = _followed(value, _definitions(content), place)
     value = checked_value(field, value, f"{place}{key}")

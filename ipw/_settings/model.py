@@ -1,6 +1,7 @@
 """Which model answers, and how it samples."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from ipw._settings.field import setting
 
@@ -26,6 +27,15 @@ class ModelSettings:
     )
     max_tokens: int | None = setting(
         None, "Cap on each reply. Default: 4096, or 256 for the demonstration model.", at_least=1
+    )
+    reasoning_effort: str | None = setting(
+        None, "How long the model thinks, such as low, medium or high. Default: the server's own.", metavar="LEVEL"
+    )
+    model_params: dict[str, Any] | None = setting(
+        None,
+        "A field of every request, such as top_p=0.9 or chat_template_kwargs.enable_thinking=false; repeat for more.",
+        metavar="KEY=VALUE",
+        flags=("--model-param",),
     )
     context_tokens: int = setting(8192, "The embedded engine's context for each query.", at_least=256)
     threads: int | None = setting(None, "The embedded engine's threads. Default: one a core.", at_least=1)

@@ -19,7 +19,7 @@ from ipw.agents._react_solver import ReactSolver
 from ipw.agents._turns import Limits
 from ipw.agents.react import React
 from ipw.errors import UsageError
-from ipw.models import Connection, connection_of
+from ipw.models import Connection, connection_of, with_parameters
 from ipw.tools import Tool
 
 Maker = Callable[[Connection, list[Tool]], Solver]
@@ -57,10 +57,15 @@ def own_connection(agent: object, settings: ModelSettings, *, scope_is_known: bo
         return None
     asked = settings.model, settings.base_url, settings.temperature, settings.max_tokens
     if isinstance(own := _found(agent), Agent):
-        return connection_of(own.model, *asked) if own.model else None
+        return with_parameters(connection_of(own.model, *asked), settings) if own.model else None
     if isinstance(own, React):
-        connection = connection_of(own.model, *asked)
+        connection = with_parameters(connection_of(own.model, *asked), settings)
         return dataclasses.replace(connection, engine_facts=(own._connection or connection).engine_facts)
+    if (settings.reasoning_effort or settings.model_params) and not function.takes_model(own):
+        raise UsageError(
+            "ipw cannot set this agent's request parameters. For that, give the function the parameters base_url "
+            "and api_key, and hand them to its client."
+        )
     return None if function.takes_model(own) else function.unseen_connection(*asked, scope_is_known=scope_is_known)
 
 

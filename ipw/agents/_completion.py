@@ -14,7 +14,7 @@ from ipw._agno_private import on_the_wire
 from ipw.agents._json import Json, an_object
 from ipw.models import post_chat
 
-_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "extra_body": "extra_json", "timeout": "timeout"}
+_OPTIONS = {"extra_headers": "headers", "extra_query": "params", "timeout": "timeout"}
 
 
 class Request(TypedDict, total=False):
@@ -54,5 +54,6 @@ def _body_and_options(model: Any, request: Request, extra: Json) -> tuple[Json, 
     names = ("response_format", "tools", "tool_choice", "run_response")
     body = extra | model.get_request_params(**{name: request.get(name) for name in names})
     options = {option: body.pop(name) for name, option in _OPTIONS.items() if name in body}
+    extra_body = body.pop("extra_body", None) or {}
     messages = on_the_wire(model, request["messages"], request.get("compress_tool_results", False))
-    return {"model": model.id, "messages": messages, **body}, options
+    return {"model": model.id, "messages": messages, **body, **extra_body}, options

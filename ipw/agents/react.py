@@ -37,7 +37,7 @@ from ipw.agents._result import AgentRunResult, Step
 from ipw.agents._signature import Signature
 from ipw.agents._turns import Limits
 from ipw.errors import UsageError
-from ipw.models import Connection, connect
+from ipw.models import Connection, connect, with_parameters
 from ipw.telemetry import EventRecorder
 from ipw.tools import Media, Tool, as_tools, for_agno, in_a_thread, started, tools_for
 
@@ -125,7 +125,10 @@ class React:
             keywords["knowledge"] = None
         else:
             keywords["tools"] = tools_for(**named_by(tools_for, vars(config)))
-        return cls(**keywords | overrides)
+        agent = cls(**keywords | overrides)
+        if agent._connection:
+            agent._connection = with_parameters(agent._connection, config)
+        return agent
 
     def add_tool(self, tool: Any) -> Any:
         """Register a tool for the queries that start from now on. It returns the tool, so it works as a decorator."""

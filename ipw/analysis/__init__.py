@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ipw.analysis._breakdowns import outcomes
     from ipw.analysis._compare import Comparison, compare
     from ipw.analysis._figures import counted, dollars, figure, listed, percent, with_interval
+    from ipw.analysis._forecast import needed, totals
     from ipw.analysis._journal import read_journal
     from ipw.analysis._likeness import machine_of, worded
     from ipw.analysis._metering import Metered, Sensed, source_of, work_of

@@ -32,7 +32,7 @@ def with_flags(*groups: type) -> Callable[[_Command], _Command]:
 def _parameter(field: dataclasses.Field[Any], group: str | None) -> inspect.Parameter:
     """Values are taken as text, and checked where those of YAML and Python are."""
     flags, about, default = flags_of(field), field.metadata["help"], field.default
-    kind: Any = list[str] if "tuple" in str(field.type) else str
+    kind: Any = list[str] if str(field.type).startswith(("tuple", "dict")) else str
     if field.type is bool:
         kind, flags = bool, (f"{flags[0]}/--no-{flags[0][2:]}",)
     elif default is not None:

@@ -1,14 +1,17 @@
 """The questions of one run: checked whole, chosen, and kept on disk so that memory stays flat."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
+import inspect
+import itertools
 import json
 import logging
 import marshal
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ipw._parts import built_in, named_by
@@ -25,19 +28,22 @@ _SECONDS_BETWEEN_NOTES = 3.0
 
 _log = logging.getLogger("ipw")
 
-_IN_ORDER = "SELECT rowid FROM rows ORDER BY rowid LIMIT ?"
+_IN_ORDER = "SELECT rowid FROM rows ORDER BY rowid"
 # Each category's questions are spread evenly over the order, so any first part of it is a proportional sample.
 # Each category starts at a random phase, or else a small one would never come early.
 _SAMPLED = """SELECT rowid FROM rows ORDER BY
-    (row_number() OVER (PARTITION BY category ORDER BY lot) - phase) / count(*) OVER (PARTITION BY category), lot
-    LIMIT ?"""
+    (row_number() OVER (PARTITION BY category ORDER BY lot) - phase) / count(*) OVER (PARTITION BY category), lot"""
 _CHOSEN = "SELECT row, question, place, path FROM chosen CROSS JOIN rows ON rows.rowid = row ORDER BY chosen.rowid"
 
 
 class Questions:
-    """Iterates over the chosen questions, as often as asked. Attachments are local paths."""
+    """Iterates over the chosen questions, as often as asked. Attachments are local paths.
 
-    def __init__(self, settings: DatasetSettings) -> None:
+    `earlier` has the counts of a run before each time that it was extended. Its questions keep their places.
+    """
+
+    def __init__(self, settings: DatasetSettings, earlier: Sequence[int] = ()) -> None:
+        self._settings, self._earlier = settings, list(earlier)
         with keeping_notes() as notes:
             self._open(settings)
         if notes:
@@ -56,11 +62,14 @@ class Questions:
         self.dataset = hub.dataset if hub else _find.find(self._name, own_scorer=own_scorer)
         _find.check(self._name, self.dataset, given)
         self._given = given | {"split": settings.split or _find.default_split(self.dataset)}
+        # Such a dataset has as many questions as are asked for, so a seed orders each size anew.
+        self.is_made_to_size = "max_queries" in inspect.signature(self.dataset.read).parameters
         self._database = sqlite3.connect("", check_same_thread=False)
         self._database.execute("CREATE TABLE rows (id TEXT UNIQUE, category, lot, phase, place, question, path)")
         try:
             available = self._load(most)
             self.count = min(available, most or available)
+            self._choose()
             # What the run stores about its questions.
             self.facts = DatasetFacts(
                 name=self._name,
@@ -68,8 +77,10 @@ class Questions:
                 available=available,
                 count=self.count,
                 selection="all" if self.count == available else "first" if self._seed is None else "sample",
-                fingerprint=self._choose(),
+                fingerprint=self._fingerprint(self.count),
             )
+            if self._earlier:
+                self.facts["extended_from"] = self._earlier
             if hub:
                 self.facts["commit"], self.facts["subset"] = hub.commit, hub.subset
         except BaseException:
@@ -81,6 +92,13 @@ class Questions:
             id, text, prompt, expected, category, _ = marshal.loads(stored)
             attachment = path and marshal.loads(path)
             yield Question(id, text, prompt=prompt, expected=expected, category=category, attachment=attachment)
+
+    def fingerprint_at(self, counts: Sequence[int]) -> str:
+        """That of the first questions, in a run that has had each of these counts in turn and is to have these."""
+        if not self.is_made_to_size or list(counts) in (self._earlier, [*self._earlier, self.count]):
+            return self.facts["fingerprint"] if counts[-1] == self.count else self._fingerprint(counts[-1])
+        with contextlib.closing(Questions(self._settings, counts)) as grown:
+            return grown.fingerprint_at(counts)
 
     def close(self) -> None:
         """Delete the copy on disk."""
@@ -128,12 +146,21 @@ class Questions:
             return 0
         return int.from_bytes(hashlib.blake2b(ascii((self._seed, name)).encode(), digest_size=6).digest()) / 2**48
 
-    def _choose(self) -> str:
-        """Fill `chosen`, fetch its attachments, and return the fingerprint of it all."""
-        self._database.execute("CREATE TABLE chosen (row INTEGER)")
-        self._database.execute(f"INSERT INTO chosen {_IN_ORDER if self._seed is None else _SAMPLED}", [self.count])
+    def _choose(self) -> None:
+        self._database.execute("CREATE TABLE chosen (row INTEGER UNIQUE)")
+        if self._earlier and self.is_made_to_size:
+            smaller = dataclasses.replace(self._settings, max_queries=self._earlier[-1])
+            with contextlib.closing(Questions(smaller, self._earlier[:-1])) as before:
+                ids = ([question.id] for question in before)
+                self._database.executemany("INSERT INTO chosen SELECT rowid FROM rows WHERE id = ?", ids)
+        order = _IN_ORDER if self._seed is None else _SAMPLED
+        self._database.execute(f"INSERT OR IGNORE INTO chosen {order} LIMIT ?", [self.count])
+        self._database.execute("DELETE FROM chosen WHERE rowid > ?", [self.count])
+
+    def _fingerprint(self, count: int) -> str:
+        """Of the first `count` that are chosen, whose attachments this fetches."""
         digest, path = hashlib.sha256(), None
-        for row, stored, place, _ in self._database.execute(_CHOSEN):
+        for row, stored, place, _ in itertools.islice(self._database.execute(_CHOSEN), count):
             id, *_, attachment = fields = marshal.loads(stored)
             digest.update(json.dumps(fields).encode())
             if attachment:

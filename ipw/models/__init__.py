@@ -6,7 +6,7 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.models._address import address_of, is_loopback
-    from ipw.models._connect import Connection, check_spec, connect, is_embedded, on_other_api
+    from ipw.models._connect import Connection, check_spec, connect, is_embedded, on_other_api, with_parameters
     from ipw.models._dialect import CAPS, Offer, dialect_of
     from ipw.models._own import connection_of
     from ipw.models._post import post_chat

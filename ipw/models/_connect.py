@@ -16,9 +16,11 @@ from agno.models.utils import get_model
 from ipw._agno_private import falls_back_on_openais_key
 from ipw._child import Child
 from ipw._records.run import EngineFacts, Scope
+from ipw._settings.model import ModelSettings
 from ipw.errors import IpwError, ModelError, UsageError
 from ipw.models._address import api_address, is_loopback, ollama_address
 from ipw.models._dialect import CAPS, dialect_of
+from ipw.models._parameters import Asked
 from ipw.models._post import ServerClient
 from ipw.models._server import SGLang, is_forwarded, is_sglang, served_models
 from ipw.models._weights import DEMONSTRATION_NAME, weights_path
@@ -45,6 +47,7 @@ class Connection:
     temperature: float | None = None
     # Whether a provider runs it, where no meter can be.
     hosted: bool = False
+    asked: Asked = field(default_factory=Asked)
 
     def __post_init__(self) -> None:
         # Before any copy is made.
@@ -85,6 +88,13 @@ def connect(
     return dataclasses.replace(connection, temperature=temperature, max_tokens=max_tokens)
 
 
+def with_parameters(connection: Connection, settings: ModelSettings) -> Connection:
+    """The connection, whose model from now on sends the request parameters of `settings`."""
+    asked = Asked(settings.reasoning_effort, settings.model_params or {})
+    asked.give_to(connection.model)
+    return dataclasses.replace(connection, asked=asked)
+
+
 def on_other_api(connection: Connection, error: ModelError) -> Connection | None:
     """The model on the other of OpenAI's two APIs, if the warm-up's `error` calls for that."""
     model = connection.model
@@ -94,6 +104,7 @@ def on_other_api(connection: Connection, error: ModelError) -> Connection | None
         return None
     assert isinstance(model, OpenAIChat | OpenAIResponses)
     set_sampling(other := _on_other_api(model), connection.temperature, connection.max_tokens)
+    connection.asked.give_to(other)
     return dataclasses.replace(connection, model=other)
 
 

@@ -7,6 +7,7 @@ from ipw._offers import on_first_use
 if TYPE_CHECKING:
     from ipw.report._export import export
     from ipw.report._files import rebuild, write_comparison
+    from ipw.report._forecast import forecast_as_text
     from ipw.report._progress import Progress, ProgressDisplay
     from ipw.report._terminal import print_comparison, print_query, print_summary
 else:

@@ -1,6 +1,7 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis import Results, counted, listed, replaced_in_words
+from ipw._settings.parameters import leaves
+from ipw.analysis import Results, counted, listed, replaced_in_words, worded
 from ipw.report._facts import phases_of, selection_of
 
 _HOW = {
@@ -20,6 +21,8 @@ def methods_of(results: Results) -> str:
         "the server's temperature" if config["temperature"] is None else f"temperature {config['temperature']:g}"
     )
     served.append(config["max_tokens"] and f"at most {config['max_tokens']:,} tokens a reply")
+    served.append(config.get("reasoning_effort") and f"reasoning effort {config['reasoning_effort']}")
+    served += [f"{name}={worded(value)}" for name, value in leaves(config.get("model_params"))]
     passes = "one pass" if config["repeats"] == 1 else f"{config['repeats']} passes"
     sources: dict[str, list[str]] = {}
     for device in summary["energy_basis"]:

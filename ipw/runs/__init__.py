@@ -6,6 +6,7 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.runs._doctor import examine
+    from ipw.runs._forecast import Planner, plan
     from ipw.runs._meter import Meter
     from ipw.runs._resume import go_on, resume
     from ipw.runs._run import Outcome, run, start

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ipw._records.blame import blame_of
 from ipw._records.calls import lacks_counts
 from ipw.analysis import load, read_journal
@@ -24,10 +26,26 @@ class Past:
     spent_usd: float = 0.0
     # Whether calls of unknown cost come on top of that.
     spent_more: bool = False
+    # How many of `done` a pilot only passes over.
+    passed_over: int = 0
+
+    def narrow_to(self, pilot: int | None, folder: RunFolder, passes: int) -> None:
+        """Leave only the questions of a pilot of this size, if there is one, to be asked in the first `passes`."""
+        if pilot:
+            others = pilot_order(folder)[pilot:]
+            unasked = {(repeat, position) for repeat in range(passes) for position in others} - self.done
+            self.done |= unasked
+            self.passed_over += len(unasked)
 
     def has_passes(self, folder: RunFolder, passes: int) -> bool:
         """Whether the first `passes` passes are whole."""
         return sum(repeat < passes for repeat, _ in self.done) == passes * folder.record["dataset"]["count"]
+
+
+def pilot_order(folder: RunFolder) -> list[int]:
+    """The run's positions at random, since the first questions of a file are no fair sample of it."""
+    chance = np.random.default_rng(folder.record["config"]["seed"] or 0)
+    return list(chance.permutation(folder.record["dataset"]["count"]).tolist())
 
 
 def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:

@@ -25,6 +25,7 @@ from ipw._records.run import Hardware, MachineFacts, RunFacts
 from ipw._secrets import environment_keys, masked, scrubbed_json
 from ipw._settings import RunConfig
 from ipw.agents import agent_name
+from ipw.datasets import Questions
 from ipw.errors import UsageError
 from ipw.models import Connection, describe, dialect_of
 from ipw.runs._setup import Setup, scope_of
@@ -68,7 +69,7 @@ def record_of(setup: Setup) -> RunFacts:
             "ipw": ipw.__version__,
             "python": platform.python_version(),
             **{name: importlib.metadata.version(name) for name in _PACKAGES},
-            **_outside_packages(setup),
+            **outside_packages(config, setup.questions, setup.scorer.name),
         },
     }
     return stored(record)
@@ -110,15 +111,21 @@ def outside_versions(record: RunFacts) -> str:
     return ", ".join(f"{name} {version}" for name, version in sorted(record["versions"].items()) if name not in own)
 
 
-def _outside_packages(setup: Setup) -> dict[str, str]:
-    config = setup.config
-    tools = setup.questions.dataset.tools if config.tools is None else config.tools
+def with_packages(versions: dict[str, str], packages: dict[str, str]) -> dict[str, str]:
+    """`versions`, once the run's parts are from `packages`. One that it used before keeps the version it had."""
+    own = {name: version for name, version in versions.items() if name in ("ipw", "python", *_PACKAGES)}
+    return own | {name: versions.get(name, version) for name, version in packages.items()}
+
+
+def outside_packages(config: RunConfig, questions: Questions, scorer: str) -> dict[str, str]:
+    """The version of each installed package that a part is from."""
+    tools = questions.dataset.tools if config.tools is None else config.tools
     return packages_of(
         {
             "agent": [config.agent],
             "dataset": [config.dataset],
             "tool": [tool.get("class") if isinstance(tool, Mapping) else tool for tool in tools],
-            "scorer": [setup.scorer.name],
+            "scorer": [scorer],
             "sensor": set(config.sensors) - {"auto"},
         }
     )

@@ -59,15 +59,25 @@ def run(config: str | os.PathLike[str] | None = None, **settings: Any) -> Result
 
 
 def start(
-    config: RunConfig, on_progress: OnProgress = None, *, name: str | None = None, passes: int | None = None
+    config: RunConfig,
+    on_progress: OnProgress = None,
+    *,
+    name: str | None = None,
+    passes: int | None = None,
+    pilot: int | None = None,
 ) -> Outcome:
-    """Set up, record and report. An error from before the folder is made is raised."""
+    """Set up, record and report. An error from before the folder is made is raised.
+
+    With `pilot`, only so many of the questions are asked, and the run is left unfinished.
+    """
     check_writable(config.output_dir)
     with contextlib.ExitStack() as stack:
         setup = stack.enter_context(set_up(config))
         folder = RunFolder.create(config.output_dir, record_of(setup), name)
         stack.enter_context(folder.locked())
-        return record_and_report(setup, folder, Past(), passes or config.repeats, on_progress)
+        past, passes = Past(), passes or config.repeats
+        past.narrow_to(pilot, folder, passes)
+        return record_and_report(setup, folder, past, passes, on_progress)
 
 
 def record_and_report(setup: Setup, folder: RunFolder, past: Past, passes: int, on_progress: OnProgress) -> Outcome:

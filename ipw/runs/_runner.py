@@ -252,8 +252,8 @@ class Runner:
             done, planned = len(self._past.done), self._setup.questions.count * self._passes
             self._on_progress(
                 Progress(
-                    done=done,
-                    planned=planned,
+                    done=done - self._past.passed_over,
+                    planned=planned - self._past.passed_over,
                     correct=self._verdicts[True],
                     scored=asked - self._verdicts[None],
                     watts=sampler.watts(),

@@ -29,6 +29,7 @@ from ipw.models import (
     is_embedded,
     on_other_api,
     served_models,
+    with_parameters,
 )
 from ipw.runs._scoring import open_scorer
 from ipw.runs._waiting import PING_SECONDS, wait_for_server
@@ -59,12 +60,14 @@ class Setup:
     sampler: Sampler
 
 
-def open_questions(config: RunConfig) -> contextlib.closing[Questions]:
-    """The run's questions."""
-    return contextlib.closing(Questions(config))
+def open_questions(config: RunConfig, before: RunFacts | None = None) -> contextlib.closing[Questions]:
+    """The run's questions. `before` is the record of a run that goes on."""
+    return contextlib.closing(Questions(config, before["dataset"].get("extended_from", ()) if before else ()))
 
 
-def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questions, Scorer, list[Tool]]:
+def check(
+    config: RunConfig, stack: contextlib.ExitStack, before: RunFacts | None = None
+) -> tuple[Maker, Questions, Scorer, list[Tool]]:
     """All that can be opened without a model or a sensor: the agent's maker, the questions, scorer and tools."""
     make_agent = maker_for(config.agent, config.agent_command, config)
     if config.agent_command is not None or not is_built_in(config.agent):
@@ -76,7 +79,7 @@ def check(config: RunConfig, stack: contextlib.ExitStack) -> tuple[Maker, Questi
     check_spec(config.model, config.base_url)
     if config.max_cost is not None:
         _check_priced(config)
-    questions = stack.enter_context(open_questions(config))
+    questions = stack.enter_context(open_questions(config, before))
     scorer = stack.enter_context(open_scorer(config.scorer or questions.dataset.scorer, config))
     if scorer.name in ("choice", "number"):
         _check_truths(questions, scorer)
@@ -131,7 +134,7 @@ def set_up(config: RunConfig, before: RunFacts | None = None) -> Iterator[Setup]
     """Open everything, and close it all afterwards. `before` is the record of a run that goes on."""
     with contextlib.ExitStack() as stack:
         allow_connections(config.concurrency)
-        make_agent, questions, scorer, tools = check(config, stack)
+        make_agent, questions, scorer, tools = check(config, stack, before)
         samplers: list[Sampler] = []
 
         def sampler_for(connection: Connection) -> Sampler:
@@ -188,7 +191,7 @@ def connected(config: RunConfig) -> Connection:
             "Using a small demonstration model. For a real one, add --model FILE.gguf, --model ollama:NAME "
             "or --model NAME --base-url URL."
         )
-    return connect(
+    connection = connect(
         config.model,
         base_url=config.base_url,
         temperature=config.temperature,
@@ -197,6 +200,7 @@ def connected(config: RunConfig) -> Connection:
         context_tokens=config.context_tokens,
         threads=config.threads,
     )
+    return with_parameters(connection, config)
 
 
 def _ready(

@@ -33,12 +33,14 @@ _EVENT = f"span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds pr
 _VERDICT = "attempt query_id repeat correct score"
 _COUNTER = "recording unix input_tokens output_tokens counts_cached"
 _RUN = "format_version created energy_scope requests price verification versions"
-_DATASET = "split available count selection fingerprint commit subset warning_records"
+_DATASET = "split available count selection fingerprint extended_from commit subset warning_records"
 _SERVER = "software version quantization context_tokens gpu threads"
 _HARDWARE = "system cpu logical_cpus memory_bytes"
 _DEVICE = " ".join(SharedDevice.__annotations__)
 # Beside these, every setting that is a number or a switch is copied.
-_WORDED_SETTINGS = ("tool_protocol", "split", "sensors", "energy_scope")
+_WORDED_SETTINGS = ("tool_protocol", "split", "sensors", "energy_scope", "reasoning_effort")
+# Request parameters whose text is one of a few words. Any other text may be a prompt or a name.
+_WORDED_PARAMETER = re.compile(r"(\w+_)?(effort|verbosity|type|tier|level)|think|reasoning_format")
 _FOLDERS = re.compile(r"(?<![^\s:=])(?:~|\.\.?)?/(?:\S*/)?")
 
 _Record = TypeVar("_Record")
@@ -101,12 +103,21 @@ def _record(record: RunRecord, machine: str) -> RunRecord:
             key: value
             for key, value in config.items()
             if isinstance(value, int | float | None) or key in _WORDED_SETTINGS
-        },
+        }
+        | {key: _without_text(config[key]) for key in config.keys() & {"model_params"}},
         "agent_facts": agent_facts,
         "server": _only(record["server"], _SERVER),
         "sensors": _sensors(record["sensors"]),
         "hardware": {**_only(record["hardware"], _HARDWARE), "machine": machine},
     }
+
+
+def _without_text(value: object, name: str = "") -> object:
+    if isinstance(value, dict):
+        return {key: _without_text(own, key) for key, own in value.items()}
+    if isinstance(value, list):
+        return [_without_text(own) for own in value]
+    return _WITHHELD if isinstance(value, str) and not _WORDED_PARAMETER.fullmatch(name) else value
 
 
 def _line(line: JournalLine, model: str, tools: Collection[str]) -> JournalLine:

@@ -18,6 +18,7 @@ def for_the_run(asked: Json, connection: Connection, *, chat: bool, seed: int | 
     sent = {name: value for name, value in asked.items() if name not in CAPS} | {"model": model.id}
     if connection.temperature is not None:
         sent["temperature"] = connection.temperature
+    sent = connection.asked.over(sent, chat=chat)
     added: Json = {}
     caps = [cap for cap in (connection.max_tokens, *map(asked.get, CAPS)) if isinstance(cap, int) and cap > 0]
     if caps:

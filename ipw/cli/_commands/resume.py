@@ -12,6 +12,10 @@ def command(
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Also ask the queries that the model failed.")
     ] = False,
+    max_queries: Annotated[
+        str | None, typer.Option(metavar="N", help="Extend the run to this many questions; only new ones are asked.")
+    ] = None,
+    repeats: Annotated[str | None, typer.Option(metavar="K", help="Extend the run to this many passes.")] = None,
     max_cost: Annotated[str | None, typer.Option(metavar="USD", help="A new limit for the whole run.")] = None,
     wait_for_server: Annotated[
         str | None, typer.Option(metavar="S", help="Seconds to wait, unmetered, for a server that is down.")
@@ -21,7 +25,7 @@ def command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Go on with a run that was stopped. Finished queries are kept."""
+    """Go on with a run that was stopped, or extend it. Finished queries are kept."""
     from ipw.store import RunFolder
 
     folder = RunFolder(run)
@@ -31,5 +35,6 @@ def command(
 
     with progress() as display:
         settings = {"max_cost": max_cost, "wait_for_server": wait_for_server}
+        settings |= {"max_queries": max_queries, "repeats": repeats}
         outcome = go_on(folder, settings, display, config_file=config, retry_errors=retry_errors)
     conclude(outcome, as_json)

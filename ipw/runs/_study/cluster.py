@@ -16,7 +16,7 @@ import filelock
 
 from ipw._extras import how_to_install
 from ipw.errors import IpwError, UsageError
-from ipw.runs._study.found import Found, check_cells
+from ipw.runs._study.found import Found, check_cells, sizes_in
 from ipw.runs._study.plan import Plan
 from ipw.runs._study.step import Step, advance, in_order, steps_left
 from ipw.store import RunFolder, files_of, place_cell
@@ -65,7 +65,7 @@ def check_on_cluster(plan: Plan) -> list[Found]:
     import ray
 
     try:
-        return ray.get(_task(check_cells, plan.cells, max_retries=_MOST_LOSSES))
+        return ray.get(_task(check_cells, plan.cells, sizes_in(plan.path), max_retries=_MOST_LOSSES))
     except ray.exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         advice = "" if isinstance(cause, IpwError) else "\nInstall the same ipw on every node."

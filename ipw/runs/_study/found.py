@@ -11,8 +11,11 @@ from pathlib import Path
 from ipw._parts import Kind, built_in, find
 from ipw._settings import RunConfig
 from ipw.errors import IpwError, UsageError
+from ipw.runs._provenance import outside_packages
+from ipw.runs._resume import counts_of
 from ipw.runs._setup import check
 from ipw.runs._study.plan import Cell
+from ipw.store import runs_in
 from ipw.tools import as_tools
 
 # Any other file on a command line may be one that the program writes.
@@ -25,27 +28,35 @@ class Found:
     """`documents` has a hash for each tool that reads some, and `files` one for each file of code or weights."""
 
     questions: int
-    fingerprint: str
+    # Of the first questions, for the `counts_of` each run that is there and has no more than these.
+    fingerprints: dict[tuple[int, ...], str]
+    is_made_to_size: bool
     documents: dict[str, object]
     files: dict[str, str]
     scorer: str
     scorer_source: str | None
+    packages: dict[str, str]
 
 
-def check_cells(cells: list[Cell]) -> list[Found]:
+def sizes_in(study: Path) -> set[tuple[int, ...]]:
+    """The `counts_of` the runs that a study has."""
+    return {counts_of(run.record) for run in runs_in(study)}
+
+
+def check_cells(cells: list[Cell], sizes: set[tuple[int, ...]]) -> list[Found]:
     """Open each cell's questions, tools and scorer. Nothing is run."""
     found = []
     for cell in cells:
         try:
             if cell.server:
                 cell.server.check()
-            found.append(_found(cell))
+            found.append(_found(cell, sizes))
         except IpwError as error:
             raise UsageError(f"Cell {cell.label}: {error}") from None
     return found
 
 
-def _found(cell: Cell) -> Found:
+def _found(cell: Cell, sizes: set[tuple[int, ...]]) -> Found:
     config = cell.config
     with contextlib.ExitStack() as stack:
         _, questions, scorer, tools = check(config, stack)
@@ -57,11 +68,13 @@ def _found(cell: Cell) -> Found:
         scorer_file = _module_file("scorer", config.scorer or questions.dataset.scorer)
         return Found(
             questions=questions.count,
-            fingerprint=questions.facts["fingerprint"],
+            fingerprints={own: questions.fingerprint_at(own) for own in sizes if own[-1] <= questions.count},
+            is_made_to_size=questions.is_made_to_size,
             documents={tool.name: own for tool in tools if (own := tool.settings.get("fingerprint"))},
             files={file.name: _hash(file) for file in _files(config, cell) if file and file.is_file()},
             scorer=scorer.name,
             scorer_source=_hash(scorer_file) if scorer_file else None,
+            packages=outside_packages(config, questions, scorer.name),
         )
 
 

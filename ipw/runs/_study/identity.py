@@ -16,6 +16,7 @@ from ipw._records.study import CellRecord
 from ipw._settings import RunConfig
 from ipw.errors import IpwError
 from ipw.runs._provenance import settings_of, stored
+from ipw.runs._resume import counts_of
 from ipw.runs._study.found import Found
 from ipw.runs._study.plan import Cell, Plan
 from ipw.store import RunFolder, cell_path, cell_record, current_cells, runs_in, write_cell_record
@@ -23,6 +24,8 @@ from ipw.store import RunFolder, cell_path, cell_record, current_cells, runs_in,
 _WITHOUT_EFFECT = ("output_dir", "verbose", "max_cost", "wait_for_server")
 # A run can follow a change in these, so they are no part of a cell's identity. `_misfit` says how far it can.
 AMENDABLE = ("repeats", "scorer", "judge_model", "judge_base_url")
+# `go_on` follows a change in the last.
+_FOLLOWED = (*AMENDABLE, "max_queries")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +47,12 @@ class Placed:
         }
 
 
-def identity_of(cell: Cell) -> str:
-    """A hash of what the cell measures. To spell a default out changes nothing."""
+def identity_of(cell: Cell, max_queries: int | None = None) -> str:
+    """A hash of what the cell measures. To spell a default out changes nothing. Older ones cover `max_queries`."""
     config = cell.config
     names = [field.name for field in dataclasses.fields(RunConfig) if getattr(config, field.name) != field.default]
-    return _hash(cell, {name: getattr(config, name) for name in names if name not in AMENDABLE})
+    settings = {name: getattr(config, name) for name in names if name not in _FOLLOWED}
+    return _hash(cell, settings | ({"max_queries": max_queries} if max_queries else {}))
 
 
 def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
@@ -58,19 +62,21 @@ def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
         before = {listed["label"]: listed["folder"] for listed in current_cells(plan.path)}
     identities = {name: (cell_record(run.path) or {"identity": name[-8:]})["identity"] for name, run in runs.items()}
     claims, reasons = [], {}
+    limits = {run.record["config"]["max_queries"] for run in runs.values()}
     for cell, own in zip(plan.cells, found, strict=True):
-        identity, last = identity_of(cell), before.get(cell.label)
+        its, last = {identity_of(cell, limit) for limit in {None, *limits}}, before.get(cell.label)
         for name, run in runs.items():
             is_named = name == last or re.fullmatch(rf"{re.escape(_words(cell))}(~\d+)?", name[:-9])
-            if identities[name] == identity or (is_named and identities[name] in _older_identities(cell, run)):
+            if identities[name] in its or (is_named and identities[name] in _older_identities(cell, run)):
                 if misfit := _misfit(cell, own, run):
                     if name == last or cell.label not in reasons:
                         reasons[cell.label] = misfit
                 else:
-                    claims.append((name != last, not is_named, -run.record["config"]["repeats"], name, cell.label))
-        if last in runs and identities[last] != identity:
+                    lacking, repeats = own.questions - run.record["dataset"]["count"], run.record["config"]["repeats"]
+                    claims.append((lacking, name != last, not is_named, -repeats, name, cell.label))
+        if last in runs and identities[last] not in its:
             reasons.setdefault(cell.label, f"its {_changed_settings(cell, runs[last])} changed")
-    # A cell keeps its folder. One that was renamed gets a folder that no other wants.
+    # A cell keeps its folder, unless another has more of its questions. A renamed one gets what no other wants.
     names: dict[str, str] = {}
     for *_, name, label in sorted(claims):
         if label not in names and name not in names.values():
@@ -87,14 +93,19 @@ def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
 
 
 def claim(placed: Placed) -> None:
-    """Mark a folder that has no cell.json. Once its record is amended, an older one could not be told by its name."""
-    if placed.path.is_dir() and not cell_record(placed.path):
-        write_cell_record(placed.path, {**placed.record, "scorer_source": None})
+    """Give the folder the cell's identity. Once its record is amended, an older one could not be told from that."""
+    if placed.path.is_dir():
+        kept = cell_record(placed.path)
+        own: CellRecord = {**(kept or {**placed.record, "scorer_source": None}), "identity": identity_of(placed.cell)}
+        if own != kept:
+            write_cell_record(placed.path, own)
 
 
 def _misfit(cell: Cell, found: Found, run: RunFolder) -> str | None:
     """Why a run with the cell's settings cannot become the cell's."""
-    if run.record["dataset"]["fingerprint"] != found.fingerprint:
+    if run.record["dataset"]["count"] > found.questions:
+        return f"its run has more questions than the {found.questions} that it now asks for"
+    if run.record["dataset"]["fingerprint"] != found.fingerprints.get(counts_of(run.record)):
         return f"the questions of {cell.config.dataset}, their answers or their attachments have changed"
     for tool in run.record["agent_facts"].get("tools", []):
         then = cast(ToolFacts, tool)["settings"].get("fingerprint")
@@ -118,16 +129,16 @@ def _changed_settings(cell: Cell, run: RunFolder) -> str:
     # A run records the temperature and the cap that it came to use, also where none was set.
     unset = [name for name in ("temperature", "max_tokens") if now[name] is None]
     names = [
-        name for name in now.keys() - {*_WITHOUT_EFFECT, *AMENDABLE, *unset} if now[name] != then.get(name, now[name])
+        name for name in now.keys() - {*_WITHOUT_EFFECT, *_FOLLOWED, *unset} if now[name] != then.get(name, now[name])
     ]
     return " and ".join(sorted(names)) or "settings"
 
 
 def _older_identities(cell: Cell, run: RunFolder) -> Iterator[str]:
     """An older study hashed the settings that its file spelled out, the amendable ones among them."""
-    fixed = {name: value for name, value in cell.settings.items() if name not in AMENDABLE}
-    for count in range(len(AMENDABLE) + 1):
-        for names in itertools.combinations(AMENDABLE, count):
+    fixed = {name: value for name, value in cell.settings.items() if name not in _FOLLOWED}
+    for count in range(len(_FOLLOWED) + 1):
+        for names in itertools.combinations(_FOLLOWED, count):
             yield _hash(cell, fixed | {name: run.record["config"].get(name) for name in names})
 
 

@@ -1,5 +1,6 @@
 """Read a study file into its cells."""
 
+import functools
 import itertools
 import math
 import os
@@ -11,6 +12,7 @@ from typing import Any
 from ipw._settings import RunConfig
 from ipw._settings.field import checked
 from ipw._settings.file import place_of, read_yaml, setting_from, settings_in
+from ipw._settings.parameters import layered, leaves, overlap
 from ipw.errors import UsageError
 from ipw.runs._provenance import stored
 from ipw.runs._study.server import Server, read_server
@@ -63,7 +65,7 @@ def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Pl
     _refuse_overlap(axes, grid)
     cells: dict[str, Cell] = {}
     for chosen in itertools.product(*axes.values()):
-        own = {name: value for _, settings in chosen for name, value in settings.items()}
+        own: dict[str, Any] = functools.reduce(layered, (settings for _, settings in chosen), {})
         server = own.pop("server", None) or read_server(content.get("server"), place_of(content, "server"))
         settings = settings_in(content, own, str(file), besides={"grid", "server"})
         cell = Cell(dict(zip(axes, (label for label, _ in chosen), strict=True)), settings, server)
@@ -75,11 +77,10 @@ def read_plan(file: str | os.PathLike[str], output_dir: str | None = None) -> Pl
 
 def _refuse_overlap(axes: dict[str, list[tuple[str, dict[str, Any]]]], grid: dict[Any, Any]) -> None:
     """One axis would override the other, and a cell would not be what its label says."""
-    owners: dict[str, str] = {}
-    for axis, choices in axes.items():
-        for name in (name for _, settings in choices for name in settings):
-            if (owner := owners.setdefault(name, axis)) != axis:
-                raise UsageError(f"{place_of(grid, axis)}The axes {owner} and {axis} both set {name}. Make them one.")
+    for first, axis in itertools.combinations(axes, 2):
+        for (_, one), (_, other) in itertools.product(axes[first], axes[axis]):
+            if name := overlap(one, other):
+                raise UsageError(f"{place_of(grid, axis)}The axes {first} and {axis} both set {name}. Make them one.")
 
 
 def _choices(axis: Any, values: Any, place: str, content: dict[Any, Any]) -> list[tuple[str, dict[str, Any]]]:
@@ -88,14 +89,24 @@ def _choices(axis: Any, values: Any, place: str, content: dict[Any, Any]) -> lis
         raise UsageError(f"{place}The axis {axis} needs a list of values, like [a, b].")
     choices = []
     for value in values:
-        bundle = value if isinstance(value, dict) and "class" not in value else {axis: value}
-        settings = {}
+        is_bundle = isinstance(value, dict) and "class" not in value
+        # On an axis of request parameters, a mapping is those parameters.
+        if is_bundle and str(axis).replace("-", "_").startswith("model_param"):
+            is_bundle = axis in value
+        bundle = value if is_bundle else {axis: value}
+        settings: dict[str, Any] = {}
         for key, given in bundle.items():
             if key == "server":
                 settings["server"] = read_server(given, place_of(bundle, key) or place)
             elif key != "name":
-                settings.update([setting_from(key, given, place_of(bundle, key) or place, content)])
+                name, own = setting_from(key, given, place_of(bundle, key) or place, content)
+                settings = layered(settings, {name: (own or {}) if name == "model_params" else own})
         shown = bundle.get("name", bundle.get(axis, [v for k, v in bundle.items() if k != "server"]))
+        if "name" not in bundle and settings.keys() == {"model_params"}:
+            # By their names, the keys among them are hidden.
+            named = dict(leaves(stored(settings["model_params"])))
+            inner = str(axis).partition(".")[2]
+            shown = [own if name == inner else f"{name}={own}" for name, own in named.items()]
         choices.append((_label(stored(shown)), settings))
     return choices
 
@@ -103,4 +114,6 @@ def _choices(axis: Any, values: Any, place: str, content: dict[Any, Any]) -> lis
 def _label(value: Any) -> str:
     if isinstance(value, list):
         return "+".join(map(_label, value)) or "none"
-    return str(value.get("class") if isinstance(value, dict) else value).removeprefix("xref:")
+    if isinstance(value, dict):
+        return str(value["class"]) if "class" in value else _label([f"{name}={own}" for name, own in leaves(value)])
+    return str(value).removeprefix("xref:")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ipw.errors import IpwError
 from ipw.runs._past import past_of
-from ipw.runs._provenance import stored
+from ipw.runs._provenance import stored, with_packages
 from ipw.runs._resume import go_on
 from ipw.runs._run import start
 from ipw.runs._runner import OnProgress
@@ -24,6 +24,8 @@ class Step:
     passes: int
     retry_errors: bool = False
     asks: bool = True
+    # How many of the questions are asked, if only a pilot's are.
+    pilot: int | None = None
 
     def __str__(self) -> str:
         cell = self.placed.cell
@@ -38,6 +40,8 @@ def steps_left(placed: Placed, retry_errors: bool, *, afresh: bool = False) -> l
     if not afresh:
         with contextlib.suppress(IpwError):
             folder = RunFolder(placed.path)
+            if folder.record["dataset"]["count"] < placed.found.questions:
+                return steps
             pasts = {retry: past_of(folder, retry_errors=retry) for retry in {False, retry_errors}}
             steps = [step for step in steps if not pasts[step.retry_errors].has_passes(folder, step.passes)]
             if not steps and (folder.lacks_verdicts() or _is_outdated(placed, folder)):
@@ -62,12 +66,18 @@ def advance(step: Step, path: Path, on_progress: OnProgress = None) -> str | Non
             _amend(placed, RunFolder(path))
         with cell.server.running() if cell.server and step.asks else contextlib.nullcontext():
             if path.exists():
+                settings = cell.settings | {"max_queries": placed.found.questions}
                 outcome = go_on(
-                    RunFolder(path), cell.settings, on_progress, retry_errors=step.retry_errors, passes=step.passes
+                    RunFolder(path),
+                    settings,
+                    on_progress,
+                    retry_errors=step.retry_errors,
+                    passes=step.passes,
+                    pilot=step.pilot,
                 )
             else:
                 config = dataclasses.replace(cell.config, output_dir=str(path.parent))
-                outcome = start(config, on_progress, name=path.name, passes=step.passes)
+                outcome = start(config, on_progress, name=path.name, passes=step.passes, pilot=step.pilot)
                 write_cell_record(path, placed.record)
         results = outcome.unwrapped()
     except Exception as error:
@@ -109,6 +119,8 @@ def _amend(placed: Placed, folder: RunFolder) -> None:
             write_cell_record(folder.path, placed.record)
         record = folder.record.copy()
         record["config"] = record["config"] | _amendments(placed)
+        if record["scorer"] != found.scorer:
+            record["versions"] = with_packages(record["versions"], found.packages)
         # The study may have been moved. It is from here that its questions were checked.
         record["scorer"], record["working_directory"] = found.scorer, str(Path.cwd())
         if record != folder.record:

@@ -14,7 +14,7 @@ from ipw.errors import IpwError
 from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
 from ipw.runs._study import cluster
-from ipw.runs._study.found import check_cells
+from ipw.runs._study.found import check_cells, sizes_in
 from ipw.runs._study.identity import Placed, claim, place
 from ipw.runs._study.local import run_here
 from ipw.runs._study.plan import Plan, read_plan
@@ -48,7 +48,7 @@ def study(
 def preview(plan: Plan, ray: str | None, retry_errors: bool) -> list[tuple[Placed, list[Step]]]:
     """Check the cells, and give each with the steps that are left of it."""
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells, sizes_in(plan.path))
     return [(placed, steps_left(placed, retry_errors)) for placed in place(plan, found).values()]
 
 
@@ -56,7 +56,7 @@ def carry_out(plan: Plan, ray: str | None, retry_errors: bool, on_progress: OnPr
     """Nothing is made until every cell has been checked."""
     check_writable(str(plan.path))
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells, sizes_in(plan.path))
         plan.path.mkdir(parents=True, exist_ok=True)
         with locked(plan.path):
             cells = place(plan, found)
