@@ -35,7 +35,7 @@ def total_of(amounts: np.ndarray, asked: int, questions: int, passes: int) -> tu
     scale = math.sqrt(max(passes**2 * questions * (questions - count) / count, left**2 / count + left * asked)) / left
     skew = max(float((own**3).sum()) / max(float(own @ own), 1e-30) ** 1.5, min(3 * spread / math.sqrt(count), 1))
     # A small pilot often misses the few questions that cost most, and then looks even. This too is an assumption.
-    at_least = min(0.4 + 2 * spread, 1.5)
+    at_least = min(0.4 + 2 * spread, 1.7)
     down, up = t * spread, max((t + skew * (2 * min(t, 2.1) ** 2 + 1) / 6) * spread, t * at_least)
     return left * mean, left * mean * math.exp(-down * scale), left * mean * math.exp(min(up * scale, 700))
 
@@ -92,7 +92,7 @@ def needed(queries: pd.DataFrame, scope: str, within: float, available: float) -
 def size_for(
     costs: np.ndarray, correct: np.ndarray | None, question: np.ndarray, within: float, available: float
 ) -> tuple[int | None, int | None, str | None]:
-    """Questions and passes, or why there are none.
+    """Questions and passes. Where there are too few questions, also why the passes are unknown.
 
     With pull = cost / mean - correct / accuracy, z^2 * (between + inside / passes) / questions = ln(1 + within)^2.
 
@@ -114,9 +114,9 @@ def size_for(
     lack = f"It takes about {questions:,} questions, and there are {available:,.0f}."
     if len(pull) == count:
         advice = "Passes help only as far as a question's answers vary, which a plan with --repeats 2 measures."
-        return None, None, f"{lack} {advice}"
+        return questions, None, f"{lack} {advice}"
     means = np.bincount(question, pull) / tries.clip(1)
     inside = float(((pull - means[question]) ** 2).sum()) / (len(pull) - count)
     if (room := allowed * (available - more) - max(variance - inside, 0)) <= 0:
-        return None, None, f"{lack} No number of passes makes up for that. Raise --within, or add questions."
+        return questions, None, f"{lack} No number of passes makes up for that. Raise --within, or add questions."
     return int(available), max(math.ceil(inside / room), 2), None

@@ -11,12 +11,14 @@ from typing import Any
 import pandas as pd
 
 from ipw._records.forecast import Costs, Forecast, RunForecast
+from ipw._records.note import Note
 from ipw._records.summary import Metric
 from ipw._settings import RunConfig
 from ipw._settings.file import read_yaml, resolve_config
 from ipw.analysis import Results, load, needed, totals
 from ipw.errors import IpwError, UsageError
 from ipw.runs._past import pilot_order
+from ipw.runs._provenance import settings_of
 from ipw.runs._resume import go_on
 from ipw.runs._run import start
 from ipw.runs._runner import OnProgress
@@ -30,6 +32,7 @@ from ipw.telemetry import now
 
 _PILOT_QUESTIONS, _FOR_EACH_SLOT = 30, 4
 _JOULES_PER_KWH = 3.6e6
+_OF_ANY_PILOT = ("client_scope", "unfinished")
 
 _log = logging.getLogger("ipw")
 
@@ -49,7 +52,9 @@ def plan(
 class Planner:
     """`pilot` is how many questions each run is asked."""
 
-    def __init__(self, within: float, pilot: int | None, usd_per_kwh: float | None, on_progress: OnProgress = None) -> None:
+    def __init__(
+        self, within: float, pilot: int | None, usd_per_kwh: float | None, on_progress: OnProgress = None
+    ) -> None:
         if not 0.001 <= within < 1:
             raise UsageError(
                 f"--within cannot be {within:g}. It is a share from 0.001 to below 1, such as 0.1 for 10%."
@@ -70,7 +75,7 @@ class Planner:
             runs = self._of_study(read_plan(file, folder), failures)
             words = ["study", os.fspath(file), *["--output-dir", folder] * bool(folder)]
         else:
-            runs = [self._of_run(resolve_config(file, given, as_flags=as_flags), given, file)]
+            runs = [self._of_run(resolve_config(file, given, as_flags=as_flags))]
             words = ["resume", runs[0]["path"], *(["--config", os.fspath(file)] if file else [])]
         command = shlex.join(["ipw", *words])
         return {
@@ -84,7 +89,7 @@ class Planner:
     def _size(self, config: RunConfig) -> int:
         return self._pilot or max(_PILOT_QUESTIONS, _FOR_EACH_SLOT * config.concurrency)
 
-    def _of_run(self, config: RunConfig, given: dict[str, Any], file: str | os.PathLike[str] | None) -> RunForecast:
+    def _of_run(self, config: RunConfig) -> RunForecast:
         with open_questions(config) as questions:
             is_endless = questions.is_made_to_size
         paths: list[Path] = []
@@ -92,7 +97,7 @@ class Planner:
         def ask(passes: int) -> Results:
             if paths:
                 folder = RunFolder(paths[0])
-                outcome = go_on(folder, given, self._on_progress, config_file=file, passes=passes, pilot=size)
+                outcome = go_on(folder, settings_of(config), self._on_progress, passes=passes, pilot=size)
             else:
                 outcome = start(config, self._on_progress, passes=passes, pilot=size)
                 paths.append(outcome.folder.path)
@@ -148,6 +153,7 @@ class Planner:
         seconds, joules, usd = totals(sample, scope, dataset["count"], config.repeats, config.concurrency)
         kwh = _scaled(joules, 1 / _JOULES_PER_KWH)
         is_electricity = self._usd_per_kwh is not None and usd["value"] is None and kwh["value"] is not None
+        warnings = [Note(**own) for own in results.summary["warning_records"]]
         return {
             "label": label,
             "path": str(results.path),
@@ -163,7 +169,10 @@ class Planner:
             "kwh_is_estimate": any(device["source"] == "estimate" for device in results.summary["energy_basis"]),
             "usd_is_electricity": is_electricity,
             "needed": need,
-            "notes": [*_notes(sample, config, usd), *results.summary["warnings"]],
+            "notes": [
+                *_notes(sample, config, usd),
+                *(str(note) for note in warnings if note.code not in _OF_ANY_PILOT),
+            ],
         }
 
 
