@@ -32,7 +32,7 @@ from ipw.telemetry import now
 
 _PILOT_QUESTIONS, _FOR_EACH_SLOT = 30, 4
 _JOULES_PER_KWH = 3.6e6
-_OF_ANY_PILOT = ("client_scope", "unfinished")
+_OF_ANY_PILOT = ("unfinished", "few_questions")
 
 _log = logging.getLogger("ipw")
 

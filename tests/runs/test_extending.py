@@ -114,6 +114,7 @@ def test_a_studys_pilot_is_paid_for_once(plan, server, main):
     file = plan(dataset=questions(8, lambda n: n % 2), max_queries=None, repeats=2, grid={"model": ["a", "b"]})
     shown = main("plan", file, "--pilot=4", "--electricity-price=0.2").stdout
     assert "The whole study: 32 queries" in shown and "electricity alone" in shown and "No number of passes" in shown
+    assert "unfinished" not in shown and "Too few questions" not in shown
     forecast = ipw.plan(file, pilot=4)
     assert len(server.requests) == 16 and forecast["kwh"]["value"] == sum(
         own["kwh"]["value"] for own in forecast["runs"]
