@@ -16,6 +16,7 @@ def for_the_run(asked: Json, api: Api, connection: Connection, seed: int | None)
     """The request with the run's sampling, so that the run's record is true; and additions that a server may refuse."""
     if api == "embeddings":
         return asked, {}
+    asked = connection.asked.over(asked, api)
     sampling = {} if connection.temperature is None else {"temperature": connection.temperature}
     own = an_object(asked.get("options")) if api == "ollama" else asked
     seeded = {"seed": seed} if seed is not None and own.get("seed") is None else {}

@@ -15,7 +15,7 @@ from ipw.errors import IpwError
 from ipw.report import write_comparison
 from ipw.runs._runner import OnProgress
 from ipw.runs._study import cluster
-from ipw.runs._study.found import check_cells
+from ipw.runs._study.found import check_cells, sizes_in
 from ipw.runs._study.identity import Placed, claim, place
 from ipw.runs._study.local import run_here
 from ipw.runs._study.plan import Plan, read_plan
@@ -50,7 +50,7 @@ def study(
 def preview(plan: Plan, ray: str | None, retry_errors: bool) -> list[tuple[Placed, list[Step]]]:
     """Check the cells, and give each with the steps that are left of it."""
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells, sizes_in(plan.path))
     return [(placed, steps_left(placed, retry_errors)) for placed in place(plan, found).values()]
 
 
@@ -65,7 +65,7 @@ def carry_out(
     chosen_metrics(metrics)
     check_writable(str(plan.path))
     with cluster.connected(ray) if ray else contextlib.nullcontext():
-        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells)
+        found = cluster.check_on_cluster(plan) if ray else check_cells(plan.cells, sizes_in(plan.path))
         plan.path.mkdir(parents=True, exist_ok=True)
         with locked(plan.path):
             cells = place(plan, found)
