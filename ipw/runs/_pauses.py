@@ -8,6 +8,8 @@ from ipw.telemetry import now
 
 _LOOK_SECONDS = 0.1
 _LEAST_SECONDS = 0.8
+# Of a core, that a busy thread gets even on a crowded machine.
+_LEAST_SHARE = 1 / 8
 
 
 class Pauses:
@@ -41,7 +43,7 @@ class Pauses:
             before, self._last = self._last, _clocks()
             steady, wall, busy = (new - old for new, old in zip(self._last, before, strict=True))
             # A tool that holds the GIL also stalls this thread, but spends CPU time on it.
-            if max(steady, wall) - busy > _LEAST_SECONDS and busy < steady / 4 + _LOOK_SECONDS:
+            if max(steady, wall) > _LEAST_SECONDS + busy / _LEAST_SHARE:
                 self._stretches.append((before[0], self._last[0]))
                 self.seconds += max(steady, wall)
 
