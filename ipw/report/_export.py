@@ -2,10 +2,13 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ipw._extras import how_to_install
 from ipw._names import suggestion
+from ipw._secrets import masked
 from ipw.analysis import Comparison, Results, machine_of
 from ipw.errors import UsageError
 from ipw.report._charts import comparison_charts, run_charts
@@ -22,23 +25,32 @@ _NAMES = {
     "latex": "table.tex",
     "plots": "plots",
     "perfetto": "trace.json",
+    "otlp": "otlp.jsonl",
     "share": "share",
     "gaia": "submission.jsonl",
 }
 _FOR_SEVERAL = ["markdown", "latex", "plots"]
+_TRACES = "/v1/traces"
 
 
 def export(
-    source: Results | Comparison, formats: Sequence[str], output: Path | None, repeat: int = 0
-) -> Iterator[Path]:
-    """Write each format, or all that apply, and give its path. With one format, `output` is that path."""
+    source: Results | Comparison,
+    formats: Sequence[str],
+    output: Path | None,
+    repeat: int = 0,
+    endpoint: str | None = None,
+) -> Iterator[Path | str]:
+    """Write each format, or all that apply, and give its path or address. With one format, `output` is that path."""
     for form in formats:
         if form not in _NAMES:
             raise UsageError(f"{form!r} is no format. {suggestion(form, _NAMES)}")
         if isinstance(source, Comparison) and form not in _FOR_SEVERAL:
             raise UsageError(f"--format {form} takes one run. Export the runs one at a time.")
+    collector = _collector(formats, output, endpoint)
     folder = output or (source.path if isinstance(source, Results) else Path()) / "export"
     for form in dict.fromkeys(formats or _applicable(source)):
+        if form == "otlp" and collector and not output:
+            continue
         path = folder / _NAMES[form]
         if output and len(formats) == 1 and not (path.suffix and output.is_dir()):
             path = output
@@ -47,6 +59,42 @@ def export(
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from error
         yield path
+    if collector and isinstance(source, Results):
+        _otlp(source, collector)
+        yield masked(collector)
+
+
+def _collector(formats: Sequence[str], output: Path | None, endpoint: str | None) -> str | None:
+    """Where spans are to be sent, if anywhere. The variables count only for `--format otlp` without `--output`."""
+    if output and output.parts[:1] in (("http:",), ("https:",)):
+        raise UsageError("--output is a path. To send spans to an address, use --format otlp --endpoint URL.")
+    if endpoint is not None and "otlp" not in formats:
+        raise UsageError("--endpoint takes OpenTelemetry spans. Add --format otlp.")
+    whole = None
+    if endpoint is None and "otlp" in formats and not output:
+        whole = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+        endpoint = whole or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or None
+    if endpoint is None:
+        return None
+    if not endpoint.lower().startswith(("http://", "https://")):
+        raise UsageError(f"{masked(endpoint)!r} is no address of a collector. Start it with http:// or https://.")
+    base, mark, query = endpoint.strip().partition("?")
+    return whole or f"{base.rstrip('/').removesuffix(_TRACES)}{_TRACES}{mark}{query}"
+
+
+def _otlp(run: Results, to: Path | str) -> None:
+    """Write the spans to a path, or send them to an address."""
+    try:
+        from ipw.report._otlp import spans_of
+        from ipw.report._otlp_wire import lines_of, send
+    except ImportError as error:
+        raise UsageError(f"--format otlp needs the OpenTelemetry libraries. {how_to_install('otel')}") from error
+    if run.queries.empty:
+        raise UsageError(f"{run.path} has no finished query to export. Name a run that has one.")
+    if isinstance(to, Path):
+        write_text(to, "".join(lines_of(spans_of(run))))
+    else:
+        send(spans_of(run), to)
 
 
 def _applicable(source: Results | Comparison) -> list[str]:
@@ -70,6 +118,8 @@ def _write(form: str, source: Results | Comparison, path: Path, repeat: int) -> 
             write_plots(charts, path)
         case "perfetto", Results() as run:
             write_text(path, trace_of(run))
+        case "otlp", Results() as run:
+            _otlp(run, path)
         case "share", Results() as run:
             copy = write_shareable(RunFolder(run.path), path, machine_of(run.record["hardware"]))
             rebuild(copy, run.summary.get("carbon_grams_per_kwh"))

@@ -21,11 +21,15 @@ def command(
         typer.Option(
             "--format",
             metavar="NAME",
-            help="markdown, latex, plots, perfetto, share or gaia; repeat for more. Default: all that apply.",
+            help="markdown, latex, plots, perfetto, otlp, share or gaia; repeat for more. "
+            "Default: all that apply, except otlp.",
         ),
     ] = None,
     output: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A folder; for one format, its own path. Default: RUN/export.")
+    ] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenTelemetry collector that --format otlp sends to.")
     ] = None,
     repeat: Annotated[int, typer.Option(metavar="N", min=0, help="The pass that a GAIA submission takes.")] = 0,
     carbon_intensity: CarbonIntensity = None,
@@ -40,6 +44,7 @@ def command(
     Examples:
       ipw export results/RUN
       ipw export results/RUN --format share --output public/run
+      ipw export results/RUN --format otlp --endpoint http://localhost:4318
       ipw export results/A results/B --format latex --output table.tex
     """
     from ipw.analysis import compare, load, with_carbon
@@ -55,5 +60,5 @@ def command(
         if loaded[1:]
         else loaded[0]
     )
-    for path in export(source, formats or (), output and output.expanduser(), repeat):
+    for path in export(source, formats or (), output and output.expanduser(), repeat, endpoint):
         print(inert(path))
