@@ -46,7 +46,7 @@ class ToolFacts(TypedDict):
 class AgentFacts(TypedDict, total=False):
     """What run.json says of the agent. Each kind of agent has its own keys."""
 
-    kind: Literal["agno", "function", "command"]
+    kind: Literal["agno", "function", "command", "record", "meter"]
     name: str | None
     instructions: object
     tool_protocol: str | None

@@ -10,8 +10,9 @@ class DatasetFacts(TypedDict):
 
     name: str
     split: str | None
-    available: int
-    count: int
+    # Both are None in an open-ended run, whose queries someone else chose.
+    available: int | None
+    count: int | None
     selection: Literal["all", "first", "sample"]
     fingerprint: str
     # Only for hf:ORG/NAME: the commit that was read, and the card's subset, if one holds what was read.

@@ -96,3 +96,8 @@ class Stamp(TypedDict):
 
 class RunRecord(Stamp, RunFacts):
     """run.json."""
+
+
+def is_open_ended(record: RunFacts) -> bool:
+    """Whether someone else chose the queries, so that their number is not known beforehand."""
+    return record["dataset"]["count"] is None

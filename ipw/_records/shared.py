@@ -40,6 +40,6 @@ class SharedTool(TypedDict):
 class SharedAgent(TypedDict, total=False):
     """An agent without its instructions and arguments."""
 
-    kind: Literal["agno", "function", "command"]
+    kind: Literal["agno", "function", "command", "record", "meter"]
     tool_protocol: str | None
     tools: list[SharedTool]

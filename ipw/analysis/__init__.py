@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ipw.analysis._metering import Metered, Sensed, source_of, work_of
     from ipw.analysis._power import Power, power_of
     from ipw.analysis._results import Results, load, with_carbon
-    from ipw.analysis._rows import numbers
+    from ipw.analysis._rows import in_flight, numbers
     from ipw.analysis._steps import Steps, stories_of
     from ipw.analysis._summary import plain
     from ipw.analysis._unseen import OF_MODEL_CALLS

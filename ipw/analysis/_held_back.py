@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ipw._records.lines import EndLine
 from ipw._records.note import Note
-from ipw._records.run import RunRecord
+from ipw._records.run import RunRecord, is_open_ended
 from ipw.analysis._journal import Recording
 from ipw.telemetry import Span
 
@@ -32,6 +32,8 @@ class _Turn:
 
 def held_back(record: RunRecord, recordings: list[Recording]) -> Iterator[Note]:
     """By Little's law, the calls at the server are the slots times the share of a slot's time that is spent there."""
+    if is_open_ended(record):
+        return
     slots, is_built_in = record["config"]["concurrency"], "kind" not in record["agent_facts"]
     turns = [turn for own in _passes(recordings) for turn in _turns(own, slots, is_built_in=is_built_in)]
     if len(turns) < _FEWEST_TURNS:

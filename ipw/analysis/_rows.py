@@ -134,6 +134,11 @@ class Rows:
         return grid[:, ~np.isnan(grid).any(axis=0) & bool(len(grid))]
 
 
+def in_flight(queries: pd.DataFrame) -> float:
+    """The mean number of queries that ran at once."""
+    return Rows.of(queries).in_flight
+
+
 def billed(queries: pd.DataFrame, name: str) -> np.ndarray:
     """A column of tokens or of what they cost, for sums.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ipw._records.note import Note, warned
-from ipw._records.run import RunRecord
+from ipw._records.run import RunRecord, is_open_ended
 from ipw._records.summary import Carbon, Metric, Metrics, Replaced, Summary, Totals
 from ipw.analysis._attempts import attempt_warnings
 from ipw.analysis._breakdowns import breakdowns
@@ -38,7 +38,13 @@ def summarize(
 ) -> Summary:
     """Counts, metrics, totals, breakdowns and warnings, in plain JSON types."""
     dataset, scope, flags = record["dataset"], record["energy_scope"], flag_counts(queries)
-    planned, statuses = dataset["count"] * record["config"]["repeats"], Counter(queries.status)
+    statuses, count = Counter(queries.status), dataset["count"]
+    if count is None:
+        count, planned = queries.query_id.nunique(), len(queries)
+        finished = bool(recordings and recordings[-1].stop)
+    else:
+        planned = count * record["config"]["repeats"]
+        finished = len(queries) == planned
     # A recording that was killed has no stop line.
     stops = [recording.stop for recording in recordings if recording.stop]
     totals = _totals(queries)
@@ -49,13 +55,13 @@ def summarize(
         "dataset": dataset["name"],
         "selection": {
             "split": dataset["split"],
-            "available": dataset["available"],
-            "count": dataset["count"],
+            "available": dataset["available"] or count,
+            "count": count,
             "method": dataset["selection"],
             "seed": record["config"]["seed"],
         },
         "scorer": scorer,
-        "finished": len(queries) == planned,
+        "finished": finished,
         "planned": planned,
         "queries": len(queries),
         "questions": queries.query_id.nunique(),
@@ -83,7 +89,9 @@ def summarize(
     summary["energy_reasons"] = summary["energy_reasons"] | unseen_reasons(notes_on_energy)
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
-    notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
+    notes = warnings_of(
+        summary, queries, spans, energy.phase_notes, starts_cold=starts_cold, is_open_ended=is_open_ended(record)
+    )
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
     of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
     summary = {

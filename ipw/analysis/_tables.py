@@ -8,7 +8,7 @@ import pandas as pd
 from ipw._records.calls import is_cut_off
 from ipw._records.lines import EndLine, ScoreLine
 from ipw._records.rows import QueryRow, SpanRow
-from ipw._records.run import RunRecord
+from ipw._records.run import RunRecord, is_open_ended
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Attempt
 from ipw.analysis._unseen import NO_CALLS, NO_TOKENS, OF_MODEL_CALLS, unknown_tokens, unseen_calls
@@ -39,7 +39,8 @@ def tables(
             "lm_calls": kinds.count("lm"),
             "tool_calls": kinds.count("tool"),
             "seconds": end["end_unix"] - end["start_unix"],
-            "flags": _flags(end, verdict),
+            # A verdict from outside need not say which answer it took.
+            "flags": _flags(end, verdict, needs_answer=not is_open_ended(record)),
         }
         for row, span in enumerate(attempts[place].spans, firsts[place]):
             spans[row] = {
@@ -62,11 +63,11 @@ def tables(
     return table, _frame(spans, energy.spans, SpanRow)
 
 
-def _flags(end: EndLine, verdict: ScoreLine | None) -> str | None:
+def _flags(end: EndLine, verdict: ScoreLine | None, *, needs_answer: bool) -> str | None:
     flags = list(dict.fromkeys(end["flags"] + ["key_hidden"] * holds_hidden(end)))
     if verdict and verdict["error"]:
         flags.append("scorer_error" if verdict["correct"] is None else "scorer_timeout")
-    elif verdict and end["status"] == "ok" and verdict["answer"] is None:
+    elif verdict and needs_answer and end["status"] == "ok" and verdict["answer"] is None:
         flags.append("no_answer_found")
     return " ".join(flags) or None
 

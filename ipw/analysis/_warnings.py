@@ -16,9 +16,13 @@ _FEW_QUESTIONS = 30
 _FEW_CORRECT = 10
 _NOTABLE_SHARE = 0.1
 _HEAVY_CACHE = 0.5
+_MOST_OFTEN = " Most often: "
 
 # These causes follow "N of M queries".
 _FAILED = Note("queries_failed", "failed; they count as wrong.", "Mend what ipw report --query ID shows.")
+_FAILED_OUTSIDE = replace(
+    _FAILED, cause="failed. Any verdict that they have stands; without one, accuracy leaves them out."
+)
 _SERVERS = Note(
     "server_failed",
     "failed at the server each time, though it served others; they count as wrong.",
@@ -147,20 +151,29 @@ def flag_counts(queries: pd.DataFrame) -> Counter[str]:
 
 
 def warnings_of(
-    summary: Summary, queries: pd.DataFrame, spans: pd.DataFrame, phase_notes: list[str], *, starts_cold: bool
+    summary: Summary,
+    queries: pd.DataFrame,
+    spans: pd.DataFrame,
+    phase_notes: list[str],
+    *,
+    starts_cold: bool,
+    is_open_ended: bool = False,
 ) -> Iterator[Note]:
     """The warnings that a run's tables, and the rest of its summary, give rise to."""
     if summary["statuses"]["ok"] < len(queries):
-        errors, failed = Counter(queries.error.dropna()), _failed(summary)
+        errors, failed = (
+            Counter(queries.error.dropna()),
+            _counted(_FAILED_OUTSIDE if is_open_ended else _FAILED, (queries.status != "ok").sum(), len(queries)),
+        )
         commonest = errors.most_common(1)[0][0][:300] if errors else "see the error column"
-        yield replace(failed, cause=f"{failed.cause} Most often: {commonest.rstrip().removesuffix('.')}.")
+        yield replace(failed, cause=f"{failed.cause}{_MOST_OFTEN}{commonest.rstrip().removesuffix('.')}.")
     counts = {_TRUNCATED: (queries.stop_reason == "truncated").sum()}
-    counts[_SERVERS] = sum(blame_of(error) == "server" for error in queries.error.dropna())
+    counts[_SERVERS] = 0 if is_open_ended else sum(blame_of(error) == "server" for error in queries.error.dropna())
     counts |= {note: summary["flags"].get(note.code, 0) for note in _FLAGS}
     counts |= {note: (queries.token_note == why).sum() for why, note in _TOKEN_NOTES.items()}
     counts[_LOWER_BOUND] = queries.token_note.count() * summary["cost_is_lower_bound"]
     yield from (_counted(note, count, len(queries)) for note, count in counts.items() if count)
-    yield from _size(summary)
+    yield from _size(summary, is_open_ended=is_open_ended)
     if summary["energy_scope"] == "client":
         cause = "The energy scope is client: no sensor saw the model."
         yield Note("client_scope", cause, "If its host is yours, add --meter.")
@@ -173,19 +186,19 @@ def warnings_of(
 
 def without_error_text(summary: Summary) -> list[Note]:
     """A run's warnings without the message of any error, which may quote a question."""
-    return [_failed(summary) if own["code"] == _FAILED.code else Note(**own) for own in summary["warning_records"]]
-
-
-def _failed(summary: Summary) -> Note:
-    return _counted(_FAILED, summary["queries"] - summary["statuses"]["ok"], summary["queries"])
+    notes = [Note(**own) for own in summary["warning_records"]]
+    return [replace(note, cause=note.cause.partition(_MOST_OFTEN)[0]) for note in notes]
 
 
 def _counted(note: Note, count: int, queries: int) -> Note:
     return replace(note, cause=f"{count} of {queries} queries {note.cause}")
 
 
-def _size(summary: Summary) -> Iterator[Note]:
-    if not summary["finished"]:
+def _size(summary: Summary, *, is_open_ended: bool) -> Iterator[Note]:
+    if is_open_ended and not summary["finished"]:
+        cause = f"The recording was cut short after {summary['queries']} queries."
+        yield Note("unfinished", cause, "Record it again for the whole.")
+    elif not summary["finished"]:
         cause = f"The run is unfinished: {summary['queries']} of {summary['planned']} queries."
         yield Note("unfinished", cause, "ipw resume completes it.")
     if 0 < summary["questions"] < _FEW_QUESTIONS:

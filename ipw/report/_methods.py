@@ -1,6 +1,7 @@
 """A methods paragraph, made from a run's own record."""
 
-from ipw.analysis import Results, counted, listed, replaced_in_words
+from ipw._records.run import is_open_ended
+from ipw.analysis import Results, counted, in_flight, listed, replaced_in_words
 from ipw.report._facts import phases_of, selection_of
 
 _HOW = {
@@ -16,11 +17,18 @@ def methods_of(results: Results) -> str:
     server, hardware = record["server"], record["hardware"]
     tools = [tool["name"] for tool in record["agent_facts"].get("tools", [])]
     served = [" ".join(filter(None, [server["software"], server["version"]])), server["quantization"]]
-    served.append(
-        "the server's temperature" if config["temperature"] is None else f"temperature {config['temperature']:g}"
-    )
+    unset = "the caller's settings" if is_open_ended(record) else "the server's temperature"
+    served.append(unset if config["temperature"] is None else f"temperature {config['temperature']:g}")
     served.append(config["max_tokens"] and f"at most {config['max_tokens']:,} tokens a reply")
-    passes = "one pass" if config["repeats"] == 1 else f"{config['repeats']} passes"
+    outside = is_open_ended(record)
+    repeats = max(len(summary["by_pass"]), 1) if outside else config["repeats"]
+    passes = "one pass" if repeats == 1 else f"{repeats} passes"
+    at_once = in_flight(results.queries) if outside else config["concurrency"]
+    pace = f"with {at_once:.1f} in flight on average" if outside else f"at concurrency {at_once}"
+    unfinished = f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished."
+    failures = (
+        "its verdicts stand for errors and timeouts too" if outside else "errors and timeouts ({:,}) count as wrong"
+    )
     sources: dict[str, list[str]] = {}
     for device in summary["energy_basis"]:
         sources.setdefault(device["source"], []).append(device["name"])
@@ -30,17 +38,17 @@ def methods_of(results: Results) -> str:
     sentences = [
         f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
         f"({', '.join(filter(None, served))}) on {summary['dataset']}{version}: {selection_of(summary)}, in {passes} "
-        f"at concurrency {config['concurrency']}.",
-        not summary["finished"] and f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished.",
+        f"{pace}.",
+        not summary["finished"] and ("The recording was cut short." if outside else unfinished),
         summary["scored"]
-        and f"Answers were judged by the {summary['scorer']} scorer; errors and timeouts ({failed:,}) count as wrong, "
+        and f"Answers were judged by the {summary['scorer']} scorer; {failures.format(failed)}, "
         "and the energy of wrong answers is counted.",
         summary["replaced"] and replaced_in_words(summary["replaced"]),
         f"Energy was {listed([f'{_HOW[source]} {listed(counted(names))}' for source, names in sources.items()])}.",
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"
         else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",
-        config["concurrency"] > 1
+        at_once > 1
         and "Calls that overlap pay for their own prefill and share the decode steps that they are in, and the CPU "
         "energy of any rule-based scoring that ran meanwhile is theirs too.",
         summary["energy_scope"] != "client"
@@ -53,7 +61,7 @@ def methods_of(results: Results) -> str:
         "Intervals are 95%, with the question as the unit: Wilson's for accuracy, Student's t on the logarithm with "
         "a correction for skew for means, and the two combined (MOVER) for costs per correct answer. They do not "
         "cover the sensors' calibration or drift between runs.",
-        config["concurrency"] > 1 and "They are widened for the dependence between queries that overlap.",
+        at_once > 1 and "They are widened for the dependence between queries that overlap.",
         f"The run was made on {record['created'][:10]} with ipw {record['versions']['ipw']} on {hardware['cpu']} "
         f"({hardware['logical_cpus']} logical CPUs).",
     ]

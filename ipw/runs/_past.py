@@ -27,7 +27,7 @@ class Past:
 
     def has_passes(self, folder: RunFolder, passes: int) -> bool:
         """Whether the first `passes` passes are whole."""
-        return sum(repeat < passes for repeat, _ in self.done) == passes * folder.record["dataset"]["count"]
+        return sum(repeat < passes for repeat, _ in self.done) == passes * (folder.record["dataset"]["count"] or 0)
 
 
 def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:

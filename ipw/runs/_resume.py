@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ipw._records.run import is_open_ended
 from ipw._secrets import HIDDEN, masked
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
@@ -53,6 +54,11 @@ def go_on(
     folder.path = folder.path.absolute()
     if "working_directory" not in folder.record:
         raise UsageError(f"{folder.path} is a shareable copy, which cannot go on. Resume the original.")
+    if is_open_ended(folder.record):
+        raise UsageError(
+            f"{folder.path} cannot be resumed: your own program chose its queries, so ipw cannot ask the rest.\n"
+            "Record the program again. ipw report shows what this folder holds."
+        )
     config = _config(folder.record["config"], settings, config_file)
     # The hub may have moved on.
     config = dataclasses.replace(config, revision=folder.record["dataset"].get("commit", config.revision))
