@@ -35,6 +35,8 @@ class MeterSummary(Share, Warned):
     """A metered block."""
 
     seconds: float
+    # Of the spans that are neither a model's call nor a tool's. `overhead_joules` is what lies in no span.
+    span_joules: float | None
     energy_source: EnergySource
     energy_basis: list[MeteredDevice]
     # Why the joules of a kind of call are None, where none was seen.

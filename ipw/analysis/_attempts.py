@@ -19,6 +19,7 @@ from ipw.analysis._tables import tables
 _INTERRUPTED = {
     "server": ("server_interrupted", "the server failed them", "See the server's log."),
     "suspended": ("run_suspended", "ipw was suspended or the machine slept", "Keep the machine awake."),
+    "stopped": ("queries_stopped", "the program or its meter was stopped", "Let every query end inside the meter."),
 }
 
 

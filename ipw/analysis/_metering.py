@@ -108,9 +108,11 @@ class Sensed:
         queries = self._columns({device: account.queries for device, account in accounts.items()})
         spans = self._columns({device: account.spans for device, account in accounts.items()})
         spans["attribution"] = pd.Series(ledger.attribution, dtype="str").where(spans.joules.notna())
-        for name, chosen in [("lm_joules", work.span_is_lm), ("tool_joules", ~work.span_is_lm)]:
+        is_plain = np.isin(np.arange(len(spans)), work.plain)
+        is_tool = ~work.span_is_lm & ~is_plain
+        for name, chosen in [("lm_joules", work.span_is_lm), ("tool_joules", is_tool), ("overhead_joules", is_plain)]:
             queries[name] = np.bincount(work.span_query[chosen], spans.joules[chosen], len(queries)).astype(float)
-        queries["overhead_joules"] = sum(account.overhead_joules for account in accounts.values())
+        queries["overhead_joules"] += sum(account.overhead_joules for account in accounts.values())
         phases, calls = phase_columns(ledger, spans.joules.to_numpy()), work.span_is_lm
         phase_notes = phases.pop("energy_note").where(spans.energy_note.isna())
         spans["energy_note"] = spans.energy_note.fillna(phase_notes)
@@ -237,6 +239,7 @@ def work_of(starts: np.ndarray, ends: np.ndarray, spans_of_query: list[list[Span
         span_parent=np.array([index.get((query, span.metadata.get("parent_id")), -1) for query, span in spans], int),
         span_label=np.array([labels.setdefault(span.name, len(labels)) for _, span in spans], int),
         usage=Usage.of([span.metadata for _, span in spans]),
+        plain=tuple(i for i, (_, span) in enumerate(spans) if span.kind not in ("lm", "tool")),
     )
 
 

@@ -11,7 +11,15 @@ from ipw._records.rows import QueryRow, SpanRow
 from ipw._records.run import RunRecord, is_open_ended
 from ipw.analysis._energy import Energy
 from ipw.analysis._journal import Attempt
-from ipw.analysis._unseen import NO_CALLS, NO_TOKENS, OF_MODEL_CALLS, unknown_tokens, unseen_calls
+from ipw.analysis._unseen import (
+    NO_CALLS,
+    NO_MODEL,
+    NO_TOKENS,
+    OF_MODEL_CALLS,
+    unknown_tokens,
+    unmarked_calls,
+    unseen_calls,
+)
 from ipw.store import holds_hidden
 
 # pandas' type for each annotation of a row. Every other column is text.
@@ -28,9 +36,10 @@ def tables(
     firsts = [0, *itertools.accumulate(len(attempt.spans) for attempt in attempts)]
     counted = [(place, attempt.end) for place, attempt in enumerate(attempts) if attempt.end and attempt.counts]
     queries, spans, unseen = {}, {}, []
+    unmarked = unmarked_calls(record, (span for attempt in attempts for span in attempt.spans))
     for place, end in sorted(counted, key=lambda own: (own[1]["repeat"], own[1]["position"])):
         verdict, kinds = verdicts.get(end["attempt"]), [span.kind for span in attempts[place].spans]
-        unseen.append(unseen_calls(record, end, attempts[place].spans))
+        unseen.append(unmarked or unseen_calls(record, end, attempts[place].spans))
         queries[place] = {
             **shared,
             **end,
@@ -56,8 +65,8 @@ def tables(
     table = _frame(queries, energy.attempts, QueryRow)
     if any(unseen):
         why = pd.Series(unseen, dtype="str")
-        table.loc[why.notna(), "tool_joules"] = float("nan")
-        table.loc[why == NO_CALLS, OF_MODEL_CALLS] = float("nan")
+        table.loc[why.notna() & (why != NO_MODEL), "tool_joules"] = float("nan")
+        table.loc[why.isin([NO_CALLS, NO_MODEL]), OF_MODEL_CALLS] = float("nan")
         notes = table.energy_note.astype("str")
         table["energy_note"] = (notes + "; " + why).fillna(notes).fillna(why)
     return table, _frame(spans, energy.spans, SpanRow)

@@ -1,6 +1,6 @@
 """What a query's spans cannot show: the tokens of a call that was cut off, and calls that went past ipw."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ipw._records.calls import Tokens, is_cut_off, lacks_counts
 from ipw._records.lines import EndLine
@@ -9,6 +9,7 @@ from ipw.telemetry import Span
 
 NO_CALLS = "ipw could not see the agent's model calls or its tools"
 NO_TOOLS = "ipw saw the agent's model calls but cannot see its tools"
+NO_MODEL = "ipw saw the agent's tools but cannot see its model calls"
 CUT_OFF = "a model call was cut off"
 NO_COUNTS = "a reply came without token counts"
 NO_TOKENS = dict.fromkeys(Tokens.__annotations__)
@@ -30,10 +31,20 @@ def unseen_calls(record: RunRecord, end: EndLine, spans: list[Span]) -> str | No
     return NO_TOOLS if spans else NO_CALLS
 
 
+def unmarked_calls(record: RunRecord, spans: Iterable[Span]) -> str | None:
+    """Which calls a `Meter`'s caller does not mark, to judge by all the spans of the run."""
+    if record["agent_facts"].get("kind") != "meter":
+        return None
+    kinds = {span.kind for span in spans}
+    if "lm" in kinds:
+        return None if "tool" in kinds else NO_TOOLS
+    return NO_MODEL if "tool" in kinds else NO_CALLS
+
+
 def unknown_tokens(end: EndLine, spans: list[Span], unseen: str | None) -> Mapping[str, object]:
     """The cells that replace the journal's where some of a query's tokens are unknown."""
     calls = [span.metadata for span in spans if span.kind == "lm"]
-    if unseen == NO_CALLS:
+    if unseen in (NO_CALLS, NO_MODEL):
         return {"token_note": "its model calls were not seen"}
     if not any(map(lacks_counts, calls)):
         return {}
@@ -48,4 +59,6 @@ def unseen_reasons(notes: str) -> dict[str, str]:
     """Why a run's joules of each kind of call are unknown, if they are, given its queries' `energy_note`s."""
     if NO_CALLS in notes:
         return dict.fromkeys(["lm_joules", "tool_joules"], f"{NO_CALLS}, in some queries or in all.")
+    if NO_MODEL in notes:
+        return {"lm_joules": f"{NO_MODEL}."}
     return {"tool_joules": f"{NO_TOOLS}."} if NO_TOOLS in notes else {}

@@ -104,6 +104,11 @@ _FLAGS = (
         "went on after a fault that Agno only warns of, such as a hook that raised or a tool that did not connect.",
         "The run printed Agno's words; mend the agent.",
     ),
+    Note(
+        "beside_unmarked_call",
+        "ran beside a model or tool call that was in no query. They lack its tokens, and may be charged for it.",
+        "Start a query's threads with contextvars.copy_context().run, and judge answers when no query runs.",
+    ),
     Note("scorer_error", "could not be scored, and are left out of accuracy.", "See scores.jsonl for the errors."),
     Note(
         "scorer_timeout",

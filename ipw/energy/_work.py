@@ -56,3 +56,5 @@ class Work:
     usage: Usage
     # The indices of the queries whose spans were lost, as when a run is interrupted.
     unseen: tuple[int, ...] = ()
+    # The indices of the spans that are neither a model's call nor a tool's.
+    plain: tuple[int, ...] = ()

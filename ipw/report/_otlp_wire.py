@@ -74,7 +74,7 @@ class _Session(requests.Session):
 
 def _fault(last: requests.Response | OSError | None) -> str | None:
     if not isinstance(last, requests.Response):
-        return last and f"it gave no answer ({type(last).__name__})"
+        return f"it gave no answer ({type(last).__name__})" if last else None
     if last.status_code >= HTTPStatus.MULTIPLE_CHOICES:
         return f"it answered {last.status_code}"
     if "html" in last.headers.get("content-type", ""):

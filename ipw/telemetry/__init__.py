@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from ipw.telemetry._remote.timeline import Timeline
     from ipw.telemetry._sampler import Sampler
     from ipw.telemetry._sampling import offered_by
-    from ipw.telemetry._spans import Cancels, OpenSpan, Span, pair_events, total_tokens
-    from ipw.telemetry.events import Event, EventRecorder
+    from ipw.telemetry._spans import (
+        Cancels,
+        OpenSpan,
+        Span,
+        as_a_query,
+        events_since,
+        new_span_id,
+        pair_events,
+        total_tokens,
+    )
+    from ipw.telemetry.events import QUERY, Event, EventRecorder
 else:
     __getattr__, __dir__ = on_first_use(__name__)

@@ -1,17 +1,19 @@
 """Spans: write them as pairs of events, and read the pairs back."""
 
+import contextlib
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar, Token
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from ipw._records.calls import Tokens, Usage, is_cut_off
+from ipw._records.lines import EventRecord
 from ipw.errors import QueryTimeoutError
 from ipw.telemetry._clock import ANCHOR_SECONDS
-from ipw.telemetry.events import Event, EventRecorder
+from ipw.telemetry.events import QUERY, Event, EventRecorder
 
 _KIND_OF_EVENT = {"lm_inference": "lm", "tool_call": "tool", "span": "span"}
 _STARTS, _ENDS = ({kind: f"{event}_{edge}" for event, kind in _KIND_OF_EVENT.items()} for edge in ("start", "end"))
@@ -67,7 +69,7 @@ class OpenSpan:
         self._metadata = metadata
         self._cancels = cancels
 
-    def __enter__(self) -> "OpenSpan":
+    def __enter__(self) -> Self:
         if self._cancels.are_due:
             raise QueryTimeoutError("The query was stopped.")
         self._token = token = _enclosing.set(self.id)
@@ -84,6 +86,11 @@ class OpenSpan:
         self.end(None if error is None else str(error) or type(error).__name__)
         _enclosing.reset(self._token)
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether its end event is recorded."""
+        return hasattr(self, "_start") and self.id not in self._cancels
+
     def __call__(self) -> None:
         """End with the query."""
         self.end("stopped")
@@ -95,6 +102,29 @@ class OpenSpan:
             metadata = {**self._metadata, **self.results} if self.results else self._metadata
             self._events.append((_ENDS[self._kind], end, metadata if error is None else {**metadata, "error": error}))
             self.seconds = end - self._start
+
+
+def new_span_id() -> int:
+    """A number that no other span of this process has."""
+    return next(_ids)
+
+
+@contextlib.contextmanager
+def as_a_query(key: int) -> Iterator[None]:
+    """The outermost spans that start in the block have `key` as their parent."""
+    query, enclosing = QUERY.set(key), _enclosing.set(key)
+    try:
+        yield
+    finally:
+        _enclosing.reset(enclosing)
+        QUERY.reset(query)
+
+
+def events_since(recorder: EventRecorder, count: int) -> tuple[list[EventRecord], int]:
+    """The events after the first `count` that `recorder` ever had, as they were added; and the count after them."""
+    first = max(count, recorder._cleared)
+    events = recorder._events[first - recorder._cleared :]
+    return events, first + len(events)
 
 
 def pair_events(events: Iterable[Event]) -> list[Span]:

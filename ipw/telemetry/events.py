@@ -1,5 +1,6 @@
 """Timestamped events around model calls and tool calls."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 from operator import itemgetter
@@ -8,6 +9,9 @@ from typing import Any
 from ipw.telemetry._clock import now
 
 __all__ = ["Event", "EventRecorder", "EventType"]
+
+# The key of the `Meter`'s query that this thread or task is in.
+QUERY: ContextVar[int | None] = ContextVar("marked_query", default=None)
 
 
 class EventType(StrEnum):
@@ -37,9 +41,12 @@ class EventRecorder:
     def __init__(self) -> None:
         # Plain tuples, and no lock, so that a span costs the work inside it as little as possible.
         self._events: list[tuple[str, float, dict[str, Any]]] = []
+        self._cleared = 0
 
     def record(self, event_type: str, **metadata: Any) -> Event:
         """Add an event, stamped now."""
+        if (key := QUERY.get()) is not None:
+            metadata["query_key"] = key
         self._events.append(event := (str(event_type), now(), metadata))
         return Event(*event)
 
@@ -49,4 +56,5 @@ class EventRecorder:
 
     def clear(self) -> None:
         """Forget the events so far."""
+        self._cleared += len(self._events)
         self._events.clear()
