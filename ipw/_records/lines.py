@@ -7,7 +7,7 @@ from ipw._records.sensors import SensorFacts
 from ipw._records.shared import SharedSensors
 
 Status = Literal["ok", "error", "timeout"]
-Interruption = Literal["server", "suspended"]
+Interruption = Literal["server", "suspended", "stopped", "no_query"]
 # Its type, its Unix time and its metadata, in which users may have put anything.
 EventRecord = tuple[str, float, dict[str, Any]]
 

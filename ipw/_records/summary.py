@@ -262,6 +262,13 @@ class Replaced(TypedDict):
     usd_per_correct: Metric
 
 
+class Unclaimed(TypedDict):
+    """The model calls of a recording that belong to no query. Their joules are among the books' `between_joules`."""
+
+    calls: int
+    joules: float | None
+
+
 class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     """summary.json."""
 
@@ -282,6 +289,7 @@ class Summary(Metrics, Serving, EnergyFacts, Breakdowns, Warned, Carbon):
     flags: dict[str, int]
     unread_attachments: int
     replaced: Replaced | None
+    outside_queries: Unclaimed | None
     verification: Verification | None
     energy_scope: Scope
     seconds: float

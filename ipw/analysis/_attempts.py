@@ -9,9 +9,9 @@ import pandas as pd
 from ipw._records.lines import ScoreLine
 from ipw._records.note import Note
 from ipw._records.run import RunRecord
-from ipw._records.summary import Replaced
+from ipw._records.summary import Replaced, Unclaimed
 from ipw.analysis._energy import Energy
-from ipw.analysis._figures import percent, with_interval
+from ipw.analysis._figures import figure, percent, with_interval
 from ipw.analysis._journal import Attempt
 from ipw.analysis._metrics import metrics
 from ipw.analysis._tables import tables
@@ -19,6 +19,7 @@ from ipw.analysis._tables import tables
 _INTERRUPTED = {
     "server": ("server_interrupted", "the server failed them", "See the server's log."),
     "suspended": ("run_suspended", "ipw was suspended or the machine slept", "Keep the machine awake."),
+    "stopped": ("queries_cut_short", "the command ended first", "Record it again for the whole."),
 }
 
 
@@ -58,11 +59,27 @@ def replaced_in_words(replaced: Replaced) -> str:
     )
 
 
-def attempt_warnings(attempts: list[Attempt], replaced: Replaced | None) -> Iterator[Note]:
-    """The warnings for both."""
+def unclaimed_of(attempts: list[Attempt], energy: Energy) -> Unclaimed | None:
+    """The calls that belong to no query, or None if there is none."""
+    if not (loose := [place for place, attempt in enumerate(attempts) if attempt.is_loose]):
+        return None
+    spans = [span for place in loose for span in attempts[place].spans if span.kind == "lm"]
+    calls = len({span.metadata.get("shared_call", -at) for at, span in enumerate(spans, 1)})
+    return {"calls": calls, "joules": energy.attempts.joules.iloc[loose].sum(skipna=False)}
+
+
+def attempt_warnings(attempts: list[Attempt], replaced: Replaced | None, unclaimed: Unclaimed | None) -> Iterator[Note]:
+    """The warnings for all of these."""
+    if unclaimed:
+        yield Note(
+            "calls_outside_queries",
+            f"{unclaimed['calls']:,} of the model calls belong to no query, as a grader's do. Their "
+            f"{figure(unclaimed['joules'])} J are in no row.",
+            "If they are part of a query's work, send its id in the header X-IPW-Query.",
+        )
     if replaced:
         yield Note("attempts_replaced", replaced_in_words(replaced), "A second chance flatters a model: report both.")
-    counts = Counter(a.end["interrupted"] for a in attempts if a.end and "interrupted" in a.end)
+    counts = Counter(a.end["interrupted"] for a in attempts if a.end and "interrupted" in a.end and not a.is_loose)
     for why, count in counts.items():
         code, cause, remedy = _INTERRUPTED[why]
         yield Note(code, f"{count:,} of the attempts were interrupted, since {cause}. They count in no row.", remedy)

@@ -87,7 +87,11 @@ def compare(
     loaded = [run if isinstance(run, Results) else load(run) for run in runs]
     settings = differing_settings(loaded)
     labels = labels or labels_of(loaded, settings)
-    made = [_side(run, label, by, kinds, drift_floor) for run, label in zip(loaded, labels, strict=True)]
+    # Conversations are numbered as they arrive, so their ids say nothing across runs.
+    by_text = any(run.record["dataset"].get("queries_from") == "conversation" for run in loaded)
+    made = [
+        _side(run, label, by, kinds, drift_floor, by_text=by_text) for run, label in zip(loaded, labels, strict=True)
+    ]
     sides, rows = [side for side, _ in made], [row for _, row in made]
     couples = list(itertools.combinations(sides, 2))
     pairs = plain([pair(a, b, by, ALPHA / len(couples)) for a, b in couples])
@@ -95,7 +99,9 @@ def compare(
     return Comparison(by, plain(_ranked(rows, sides, pairs)), pairs, settings, notes, loaded)
 
 
-def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
+def _side(
+    run: Results, label: str, by: str, kinds: list[str], floor: float | None, *, by_text: bool
+) -> tuple[Side, RunFigures]:
     queries, scope, rows = run.queries, run.summary["energy_scope"], Rows.of(run.queries)
     if kinds:
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
@@ -124,7 +130,7 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         "not_ranked_because": reason,
         **warned(without_error_text(run.summary)),
     }
-    questions, lower_bound = questions_of(queries, rows, by), per_query.get("lower_bound", False)
+    questions, lower_bound = questions_of(queries, rows, by, by_text=by_text), per_query.get("lower_bound", False)
     return Side(label, questions, drift, crowd, None if reason else group, reason, lower_bound), row
 
 

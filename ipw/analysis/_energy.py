@@ -11,6 +11,7 @@ from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, Recording
 from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
+from ipw.analysis._shared_calls import divide_shared_calls
 from ipw.energy import Curve, Device, counted
 from ipw.store import RunFolder
 
@@ -54,6 +55,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.end]
         work = replace(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]), unseen=tuple(unseen))
         metered = sensed.attribute(work)
+        divide_shared_calls(metered, [span for own in recording.attempts for span in own.spans], work.span_query)
         if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
             cause = (
                 f"{beside} queries ran beside interrupted ones, whose calls were not recorded, and may be charged for "
@@ -78,8 +80,9 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         phase_notes += metered.phase_notes[counts[work.span_query]].dropna().tolist()
         seen_joules += metered.seen_joules
         query_joules += metered.queries.joules[counts].sum(skipna=False)
-        interrupted_joules += metered.queries.joules[~counts].sum(skipna=False)
-        between_joules += metered.between_joules
+        loose = np.array([attempt.is_loose for attempt in recording.attempts])
+        interrupted_joules += metered.queries.joules[~counts & ~loose].sum(skipna=False)
+        between_joules += metered.between_joules + metered.queries.joules[loose].sum(skipna=False)
         for device, own in (metered.device_joules | metered.machine_joules).items():
             source = sensed.curves[device].source
             used = Device(

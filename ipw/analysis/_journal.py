@@ -22,6 +22,11 @@ class Attempt:
         """None for an attempt that never ended."""
         return self.entry if self.entry["type"] == "end" else None
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether these are calls of a recorded program that belong to no query."""
+        return self.entry.get("interrupted") == "no_query"
+
 
 @dataclass(slots=True)
 class Recording:

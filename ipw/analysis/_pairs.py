@@ -30,12 +30,19 @@ class Side:
     lower_bound: bool = False
 
 
-def questions_of(queries: pd.DataFrame, rows: Rows, unit: str) -> pd.DataFrame:
-    """Each question's mean `cost` and `correct`, and its `place` in the arrays of `rows.crowd`."""
+def questions_of(queries: pd.DataFrame, rows: Rows, unit: str, *, by_text: bool = False) -> pd.DataFrame:
+    """Each question's mean `cost` and `correct`, and its `place` in the arrays of `rows.crowd`.
+
+    With `by_text`, a question's id gives way to its number among those with the same hash.
+    """
+    hashes = queries.question_hash.fillna("")
+    ids = queries.query_id
+    if by_text:
+        ids = pd.Series(rows.question, queries.index, name="query_id").groupby(hashes).rank(method="dense")
     columns = pd.DataFrame(
         {"cost": getattr(rows, unit), "correct": rows.correct, "place": rows.question}, queries.index
     )
-    return columns.groupby([queries.query_id, queries.question_hash.fillna("")], sort=False).mean()
+    return columns.groupby([ids, hashes], sort=False).mean()
 
 
 def pair(a: Side, b: Side, unit: str, alpha: float) -> Pair:

@@ -10,7 +10,7 @@ import pandas as pd
 from ipw._records.note import Note, warned
 from ipw._records.run import RunRecord, is_open_ended
 from ipw._records.summary import Carbon, Metric, Metrics, Replaced, Summary, Totals
-from ipw.analysis._attempts import attempt_warnings
+from ipw.analysis._attempts import attempt_warnings, unclaimed_of
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._held_back import held_back
@@ -23,6 +23,12 @@ from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
 
 _JOULES_PER_KWH = 3.6e6
+
+_NOT_GATHERED = Note(
+    "calls_not_gathered",
+    "The recording is still going on, or was killed, so its calls are not yet sorted into queries.",
+    "Once it has ended, ipw report does that.",
+)
 
 _Value = TypeVar("_Value")
 
@@ -47,7 +53,7 @@ def summarize(
         finished = len(queries) == planned
     # A recording that was killed has no stop line.
     stops = [recording.stop for recording in recordings if recording.stop]
-    totals = _totals(queries)
+    totals, attempts = _totals(queries), [attempt for recording in recordings for attempt in recording.attempts]
     summary: Summary = {
         "run_id": record["run_id"],
         "agent": record["agent"],
@@ -71,6 +77,7 @@ def summarize(
         "flags": dict(sorted(flags.items())),
         "unread_attachments": flags["unread_attachment"],
         "replaced": replaced,
+        "outside_queries": unclaimed_of(attempts, energy),
         **metrics(queries, scope),
         **serving(queries, spans, energy, scope, record["server"]["software"]),
         "verification": record.get("verification"),
@@ -93,7 +100,9 @@ def summarize(
         summary, queries, spans, energy.phase_notes, starts_cold=starts_cold, is_open_ended=is_open_ended(record)
     )
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
-    of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
+    if record["agent_facts"].get("kind") == "record" and "queries_from" not in dataset:
+        notes = iter([_NOT_GATHERED])
+    of_attempts = attempt_warnings(attempts, replaced, summary["outside_queries"])
     summary = {
         **summary,
         **warned([*of_dataset, *of_attempts, *notes, *held_back(record, recordings), *energy.warnings]),

@@ -18,6 +18,10 @@ OF_MODEL_CALLS = ["lm_joules", "prefill_joules", "decode_joules", "queue_seconds
 
 def unseen_calls(record: RunRecord, end: EndLine, spans: list[Span]) -> str | None:
     """Which of a query's calls have no spans, if any."""
+    if (source := record["dataset"].get("queries_from")) and spans:
+        # A hook sees the tools, lm-eval has none, and a query of one call has no time for any.
+        is_seen = source in ("hook", "verdicts") or len(spans) == 1 or any(span.kind == "tool" for span in spans)
+        return None if is_seen else NO_TOOLS
     # After a warm-up that failed, the agent's kind is not recorded. Only the proxy notes `asked_model`.
     is_outside = (
         record["agent_facts"].get("kind") in ("function", "command")

@@ -84,6 +84,11 @@ _FLAGS = (
         "Lower --concurrency if the server limits its rate.",
     ),
     Note(
+        "server_fault",
+        "had a call that the server failed. The lost time is in their joules, and a wrong answer may be its doing.",
+        "See the server's log, and record again.",
+    ),
+    Note(
         "second_model",
         "also called another model than the run's. Its tokens count, but it has no price, and its joules are "
         "seen only if it runs on the metered devices.",

@@ -6,6 +6,8 @@ from ipw._offers import on_first_use
 
 if TYPE_CHECKING:
     from ipw.datasets._dataset import Dataset, Question
+    from ipw.datasets._formats import read_rows
+    from ipw.datasets._formats.row import Row, key_of
     from ipw.datasets._formats.xlsx import sheets
     from ipw.datasets._questions import Questions
 else:

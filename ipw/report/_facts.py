@@ -101,6 +101,8 @@ def figures_of(summary: Summary) -> dict[str, str]:
     if replaced := summary["replaced"]:
         first = with_interval(replaced["accuracy"], word=percent), with_interval(replaced["joules_per_correct"], " J")
         shown["On first attempts"] = "{}, {} per correct answer".format(*first) + f"; {replaced['attempts']:,} replaced"
+    if outside := summary["outside_queries"]:
+        shown["Outside every query"] = f"{figure(outside['joules'])} J, in {outside['calls']:,} of the model calls"
     if totals["cost_usd"] is not None:
         shown["Dollars per correct answer"] = explained(summary["usd_per_correct"], word=dollars)
         total = "at least " * summary["cost_is_lower_bound"] + dollars(totals["cost_usd"])

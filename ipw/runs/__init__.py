@@ -7,6 +7,8 @@ from ipw._offers import on_first_use
 if TYPE_CHECKING:
     from ipw.runs._doctor import examine
     from ipw.runs._meter import Meter
+    from ipw.runs._record.gather import bring_up_to_date
+    from ipw.runs._record.whole import record_command
     from ipw.runs._resume import go_on, resume
     from ipw.runs._run import Outcome, run, start
     from ipw.runs._scoring import score_again

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import filelock
 
+from ipw._records.heard import HeardLine
 from ipw._records.lines import CounterLine, JournalLine, ScoreLine
 from ipw._records.run import RunFacts, RunRecord, Stamp
 from ipw._records.summary import Summary
@@ -102,6 +103,15 @@ class RunFolder:
     def counters(self) -> Log[CounterLine]:
         """The server's own counts of tokens."""
         return Log(self.path / "counters.jsonl")
+
+    @property
+    def calls(self) -> Log[HeardLine]:
+        """What `ipw record` heard. The journal's queries are gathered from it."""
+        return Log(self.path / "calls.jsonl")
+
+    def has_calls(self) -> bool:
+        """Whether `ipw record` made this very folder."""
+        return (self.path / "calls.jsonl").exists()
 
     def lacks_verdicts(self) -> bool:
         """Whether an attempt has ended that no scorer could judge, or has yet."""

@@ -11,6 +11,9 @@ from typing import Any
 from ipw._records.lines import EndLine, ScoreLine
 from ipw._secrets import HIDDEN, address_keys, environment_keys, masked, not_in, scrub, scrubbed_json
 
+# The fields of calls.jsonl that hold text. A recorded program's prompts are no dataset, and may quote a key.
+_HEARD = {"prompts", "results", "text", "thinking", "tools", "question", "reply", "answers", "error"}
+
 
 class Hider:
     """Turns lines into JSON. `settings` are the run's as they were given, and `tools` the names of its tools."""
@@ -26,6 +29,8 @@ class Hider:
         if not any(sign in text for sign in self._signs):
             return text
         own = json.loads(text)
+        if own.get("type") in ("request", "reply", "result"):
+            return _json(own | {name: _hidden(own[name], self._keys) for name in own.keys() & _HEARD})
         query = own if own.get("type") == "end" else end
         keys = not_in(self._keys, query["question"], query["expected"]) if query else self._keys
         if own.get("error"):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
@@ -61,6 +61,18 @@ class Log(Generic[_Line]):
     def appender(self, hider: Hider | None = None) -> Appender[_Line]:
         """Open it for more lines."""
         return Appender(self._path, hider or Hider())
+
+    def replace(self, entries: Iterable[_Line]) -> None:
+        """Write the file anew, whole or not at all."""
+        partial, hider = self._path.with_name(f".{self._path.name}.new"), Hider()
+        try:
+            with partial.open("w") as file:
+                file.writelines(hider.json_of(entry) + "\n" for entry in entries)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def __iter__(self) -> Iterator[_Line]:
         """A last line with no line end is a write that was cut short, and is dropped."""

@@ -28,11 +28,12 @@ _TOKENS = "input_tokens output_tokens cached_tokens reasoning_tokens"
 _LINE = f"""type recording unix anchor_seconds ipw harness_cpu_seconds machine_cpu_seconds attempt query_id repeat
     position start_unix end_unix question_hash category status stop_reason flags {_TOKENS} cost_usd
     provider_joules_low provider_joules_high interrupted"""
-_EVENT = f"span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds prefill_seconds decode_seconds"
+_EVENT = f"""span_id parent_id {_TOKENS} first_token_seconds round_trip_seconds prefill_seconds decode_seconds
+    inferred shared_call share"""
 _VERDICT = "attempt query_id repeat correct score"
 _COUNTER = "recording unix input_tokens output_tokens counts_cached"
 _RUN = "format_version created energy_scope requests price verification versions"
-_DATASET = "split available count selection fingerprint commit subset warning_records"
+_DATASET = "split available count selection fingerprint commit subset queries_from warning_records"
 _SERVER = "software version quantization context_tokens gpu threads"
 _HARDWARE = "system cpu logical_cpus memory_bytes"
 _DEVICE = " ".join(SharedDevice.__annotations__)
@@ -71,7 +72,9 @@ def write_shareable(source: RunFolder, path: Path, machine: str) -> RunFolder:
 
 def is_recorded(path: Path) -> bool:
     """Whether `path` is a file of some run that nothing could rebuild."""
-    named = re.fullmatch(r"run\.json|(journal|scores|counters)\.jsonl|readings-\d+\.(csv|reasons\.jsonl)", path.name)
+    named = re.fullmatch(
+        r"run\.json|(journal|scores|counters|calls)\.jsonl|readings-\d+\.(csv|reasons\.jsonl)", path.name
+    )
     return bool(named) and path.with_name("run.json").exists()
 
 

@@ -31,7 +31,7 @@ _MOST_REQUEST_BYTES = 100_000_000
 _CONNECT_SECONDS = 30
 # Below the 5 s after which llama.cpp and uvicorn close an idle connection.
 _KEEP_ALIVE_SECONDS = 4
-_CALLS = ("chat/completions", "responses")
+_CALLS = ("chat/completions", "responses", "completions")
 
 _log = logging.getLogger("ipw")
 

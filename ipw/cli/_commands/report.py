@@ -16,6 +16,16 @@ from ipw.errors import UsageError
 if TYPE_CHECKING:
     from ipw.analysis import Comparison, Results
 
+Verdicts = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH", help="lm-eval's or Harbor's output, or a table with correct, and query_id or question."
+    ),
+]
+VerdictMetric = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which score is the verdict, where a harness gives several.")
+]
+
 
 def command(
     run: Annotated[str, typer.Argument(help="A run's folder, or a study's.")],
@@ -26,6 +36,8 @@ def command(
     ] = None,
     judge_model: Annotated[str | None, typer.Option(metavar="SPEC", help="The model of the judge scorer.")] = None,
     judge_base_url: Annotated[str | None, typer.Option(metavar="URL", help="The judge's server.")] = None,
+    verdicts: Verdicts = None,
+    verdict_metric: VerdictMetric = None,
     as_json: Json = False,
 ) -> None:
     """Rebuild a run's or a study's tables, summary and page from what it recorded."""
@@ -36,9 +48,15 @@ def command(
 
     path, scores = Path(run).expanduser(), bool(scorer or judge_model)
     # Looking at a query writes nothing, unless new verdicts have made the tables stale.
-    writes = query is None or scores
+    writes = query is None or scores or bool(verdicts or verdict_metric)
+    if (verdicts or verdict_metric) and (scores or is_study(path)):
+        raise UsageError("--verdicts and --verdict-metric take one run, and no --scorer or --judge-model.")
 
     def results_of(folder: RunFolder) -> "Results":
+        if verdicts or verdict_metric or folder.has_calls():
+            from ipw.runs import bring_up_to_date
+
+            bring_up_to_date(folder, verdicts, verdict_metric)
         if scores:
             from ipw.runs import score_again
 

@@ -1,0 +1,100 @@
+"""Serve a whole program through the proxy, and turn each of its calls into two lines."""
+
+import contextlib
+import itertools
+import shlex
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+
+from ipw._records.heard import HeardLine, Prompt, ReplyLine, RequestLine
+from ipw._secrets import scrub
+from ipw.agents._outside.command_line import Command, _holds_a_key, environment_for
+from ipw.agents._outside.prompts import after_last_reply, bare_prompts, chat_prompt, mark_of, messages_of
+from ipw.agents._outside.proxy import Heard, Proxy
+from ipw.agents._outside.wire import tool_results
+from ipw.models import Connection, Prices
+from ipw.telemetry import now, pair_events
+
+_REMEMBERED_REQUESTS = 4096
+_KEPT_RESULT_CHARACTERS = 20_000
+
+
+@contextlib.contextmanager
+def listening(
+    connection: Connection, prices: Prices, add: Callable[[HeardLine], object]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The proxy's address, and the environment that leads a program to it. `add` is called on the proxy's thread."""
+    listener = _Listener(connection.model.id, prices, add)
+    with contextlib.closing(Proxy(connection)) as proxy, proxy.listening(listener.hear) as key:
+        listener.key = key
+        yield proxy.url, environment_for(Command([], {}), proxy.url, proxy.real_key) | {"OPENAI_API_KEY": key}
+
+
+def storable(arguments: list[str]) -> list[str]:
+    """A command's words; or its program alone, if they seem to hold a key."""
+    return arguments[:1] if _holds_a_key(shlex.join(arguments)) else arguments
+
+
+class _Listener:
+    def __init__(self, model: str, prices: Prices, add: Callable[[HeardLine], object]) -> None:
+        self.key = ""
+        self._model, self._prices, self._add = model, prices, add
+        self._numbers = itertools.count()
+        # Only so that a long conversation's text is not stored again with each turn.
+        self._recent: OrderedDict[tuple[str | None, str], None] = OrderedDict()
+
+    def hear(self, heard: Heard) -> None:
+        request = self._request(heard)
+        number = request["call"]
+        self._add(request)
+        heard.relay.task.add_done_callback(lambda _: self._add(self._reply(number, heard)))
+
+    def _request(self, heard: Heard) -> RequestLine:
+        asked, query = heard.asked, heard.headers.get("X-IPW-Query", "").strip() or None
+        messages = [] if heard.path.endswith("embeddings") else messages_of(asked)
+        prompts: list[Prompt]
+        if messages:
+            prompt, extends = chat_prompt(messages)
+            if any((query, earlier) in self._recent for earlier, _ in extends):
+                prompt["text"] = prompt["question"] = None
+            self._recent[query, prompt["hash"]] = None
+            if len(self._recent) > _REMEMBERED_REQUESTS:
+                self._recent.popitem(last=False)
+            prompts = [prompt]
+        else:
+            prompts, extends = bare_prompts(asked.get("prompt", asked.get("input"))), []
+        results = tool_results({"messages": after_last_reply(messages)})
+        return {
+            "type": "request",
+            "call": next(self._numbers),
+            "unix": now(),
+            "path": heard.path,
+            "query": query,
+            "from_inspect": "x-irid" in heard.headers,
+            "prompts": prompts,
+            "extends": extends,
+            "results": {name: scrub(text[:_KEPT_RESULT_CHARACTERS], [self.key]) for name, text in results.items()},
+        }
+
+    def _reply(self, number: int, heard: Heard) -> ReplyLine:
+        episode, reader = heard.visit.episode, heard.relay.exchange.reader
+        spans, said = pair_events(episode.recorder.get_events()), reader.said()
+        facts = spans[0].metadata if spans else {"model": self._model, "error": "stopped"}
+        ids = [str(call.extra.get("call_id", call.id) or "") for call in said.calls]
+        return {
+            "type": "reply",
+            "call": number,
+            "unix": spans[0].end_unix if spans else now(),
+            "facts": facts,
+            "flags": sorted(episode.flags),
+            "text": said.text,
+            "thinking": said.thinking,
+            "tools": [
+                {"id": own, "name": call.name, "input": call.arguments}
+                for own, call in zip(ids, said.calls, strict=True)
+            ],
+            "mark": mark_of(said.text, ids),
+            "truncated": reader.is_truncated(reader.usage),
+            # The prices are those of the run's own model.
+            "bill": self._prices.of(spans if facts.get("model") == self._model else ()),
+        }

@@ -1,0 +1,1 @@
+"""Record a program that chooses its own queries."""
