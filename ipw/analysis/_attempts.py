@@ -19,7 +19,7 @@ from ipw.analysis._tables import tables
 _INTERRUPTED = {
     "server": ("server_interrupted", "the server failed them", "See the server's log."),
     "suspended": ("run_suspended", "ipw was suspended or the machine slept", "Keep the machine awake."),
-    "stopped": ("queries_cut_short", "the command ended first", "Record it again for the whole."),
+    "stopped": ("queries_cut_short", "the program or its meter stopped first", "Record it again for the whole."),
 }
 
 

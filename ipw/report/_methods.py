@@ -20,14 +20,16 @@ def methods_of(results: Results) -> str:
     unset = "the caller's settings" if is_open_ended(record) else "the server's temperature"
     served.append(unset if config["temperature"] is None else f"temperature {config['temperature']:g}")
     served.append(config["max_tokens"] and f"at most {config['max_tokens']:,} tokens a reply")
-    outside = is_open_ended(record)
+    outside, is_marked = is_open_ended(record), record["agent_facts"].get("kind") == "meter"
     repeats = max(len(summary["by_pass"]), 1) if outside else config["repeats"]
     passes = "one pass" if repeats == 1 else f"{repeats} passes"
     at_once = in_flight(results.queries) if outside else config["concurrency"]
     pace = f"with {at_once:.1f} in flight on average" if outside else f"at concurrency {at_once}"
     unfinished = f"Only {summary['queries']:,} of the {summary['planned']:,} queries finished."
     failures = (
-        "its verdicts stand for errors and timeouts too" if outside else "errors and timeouts ({:,}) count as wrong"
+        "its verdicts stand for errors and timeouts too"
+        if outside and not is_marked
+        else "errors and timeouts ({:,}) count as wrong"
     )
     sources: dict[str, list[str]] = {}
     for device in summary["energy_basis"]:
@@ -47,6 +49,8 @@ def methods_of(results: Results) -> str:
         f"Energy was {listed([f'{_HOW[source]} {listed(counted(names))}' for source, names in sources.items()])}.",
         "It is the client's alone, as the model ran on another machine, and gives no efficiency figure."
         if summary["energy_scope"] == "client"
+        else "It includes idle power while a query ran, and all that the program did inside the queries that it marked."
+        if is_marked
         else "It includes idle power while a query ran, and leaves out model loading, warm-up and scoring.",
         at_once > 1
         and "Calls that overlap pay for their own prefill and share the decode steps that they are in, and the CPU "

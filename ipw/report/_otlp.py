@@ -10,7 +10,6 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-import ipw
 from ipw._records.run import RunRecord
 from ipw.analysis import Results, plain
 
@@ -33,7 +32,7 @@ def spans_of(run: Results) -> Iterator[ReadableSpan]:
     """A trace for each query, whose root has a child for each call. The ids are the same in every export."""
     record, summary = run.record, run.summary
     resource = Resource({"service.name": "ipw", "ipw.run_id": record["run_id"], "ipw.dataset": summary["dataset"]})
-    scope = InstrumentationScope("ipw", ipw.__version__)
+    scope = InstrumentationScope("ipw", record["versions"]["ipw"])
     # A backend shows a span without its resource, and no figure may be seen without these.
     basis = {"ipw.energy_source": summary["energy_source"], "ipw.energy_scope": summary["energy_scope"]}
 

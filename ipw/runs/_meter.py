@@ -35,7 +35,7 @@ class Meter:
         output_dir: str | os.PathLike[str] | None = None,
         name: str = "meter",
         model: str | None = None,
-        dataset: str = "own",
+        dataset: str = "its own questions",
         **settings: Any,
     ) -> None:
         self.recorder = EventRecorder() if recorder is None else recorder

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import threading
 from collections import Counter
@@ -159,7 +160,8 @@ class Queries:
             "start_unix": attempt.start_unix,
             "end_unix": end_unix,
             "question": "",
-            "question_hash": "",
+            # The id is all that is known of the question.
+            "question_hash": hashlib.sha256(ascii(attempt.place["query_id"]).encode()).hexdigest()[:16],
             "category": attempt.category,
             "expected": None,
             "status": status,

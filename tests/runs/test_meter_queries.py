@@ -134,7 +134,7 @@ def test_failures_alone_make_no_accuracy_and_ctrl_c_is_no_wrong_answer():
     results = meter.results
     assert results.queries.status.tolist() == ["ok", "timeout"] and results.spans.error.tolist() == ["stopped"]
     assert results.summary["accuracy"]["value"] is None
-    assert {"unfinished", "queries_stopped", "scope_assumed"} <= codes(results)
+    assert {"unfinished", "queries_cut_short", "scope_assumed"} <= codes(results)
     answered.correct = True
     assert meter.results.summary["accuracy"]["value"] == 0.5
 
