@@ -123,7 +123,11 @@ def compare(
     settings = differing_settings(loaded)
     grid = grid_of(loaded, settings, labels or labels_of(loaded, settings), given=bool(labels))
     labels = grid.labels
-    made = [_side(run, label, by, kinds, drift_floor) for run, label in zip(loaded, labels, strict=True)]
+    # Conversations are numbered as they arrive, so their ids say nothing across runs.
+    by_text = any(run.record["dataset"].get("queries_from") == "conversation" for run in loaded)
+    made = [
+        _side(run, label, by, kinds, drift_floor, by_text=by_text) for run, label in zip(loaded, labels, strict=True)
+    ]
     sides, rows = [side for side, _ in made], [row for _, row in made]
     couples = list(itertools.combinations(sides, 2))
     # Each benchmark's pairs hold together. Those across benchmarks, which seldom share a question, are one more family.
@@ -142,9 +146,11 @@ def compare(
     return dataclasses.replace(comparison, gate=verdict, notes=[*gate_notes(settings, by), *notes])
 
 
-def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | None) -> tuple[Side, RunFigures]:
+def _side(
+    run: Results, label: str, by: str, kinds: list[str], floor: float | None, *, by_text: bool
+) -> tuple[Side, RunFigures]:
     if by == "dollars" and (price := run.summary.get("electricity_usd_per_kwh")) is not None:
-        return in_dollars(*_side(run, label, "joules", kinds, floor), price)
+        return in_dollars(*_side(run, label, "joules", kinds, floor, by_text=by_text), price)
     queries, scope, rows = run.queries, run.summary["energy_scope"], Rows.of(run.queries)
     if kinds:
         rows = dataclasses.replace(rows, joules=np.sum([numbers(queries, f"{kind}_joules") for kind in kinds], axis=0))
@@ -175,7 +181,7 @@ def _side(run: Results, label: str, by: str, kinds: list[str], floor: float | No
         "not_ranked_because": reason,
         **warned(without_error_text(run.summary)),
     }
-    questions, lower_bound = questions_of(queries, rows, by), per_query.get("lower_bound", False)
+    questions, lower_bound = questions_of(queries, rows, by, by_text=by_text), per_query.get("lower_bound", False)
     serving = serving_of(run) if by == "joules" and floor is None else None
     return Side(label, questions, drift, crowd, None if reason else group, reason, lower_bound, serving), row
 

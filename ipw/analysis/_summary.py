@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ipw._records.note import Note, warned
-from ipw._records.run import RunRecord
+from ipw._records.run import RunRecord, is_open_ended
 from ipw._records.summary import Carbon, Electricity, Metrics, Replaced, Summary, Totals
-from ipw.analysis._attempts import attempt_warnings
+from ipw.analysis._attempts import attempt_warnings, unclaimed_of
 from ipw.analysis._breakdowns import breakdowns
 from ipw.analysis._energy import Energy
 from ipw.analysis._held_back import held_back
@@ -23,6 +23,12 @@ from ipw.analysis._start_up import start_up_warnings
 from ipw.analysis._unseen import unseen_reasons
 from ipw.analysis._warnings import flag_counts, warnings_of
 from ipw.errors import UsageError
+
+_NOT_GATHERED = Note(
+    "calls_not_gathered",
+    "The recording is still going on, or was killed, so its calls are not yet sorted into queries.",
+    "Once it has ended, ipw report does that.",
+)
 
 _Value = TypeVar("_Value")
 
@@ -38,10 +44,16 @@ def summarize(
 ) -> Summary:
     """Counts, metrics, totals, breakdowns and warnings, in plain JSON types."""
     dataset, scope, flags = record["dataset"], record["energy_scope"], flag_counts(queries)
-    planned, statuses = dataset["count"] * record["config"]["repeats"], Counter(queries.status)
+    statuses, count = Counter(queries.status), dataset["count"]
+    if count is None:
+        count, planned = queries.query_id.nunique(), len(queries)
+        finished = bool(recordings and recordings[-1].stop)
+    else:
+        planned = count * record["config"]["repeats"]
+        finished = len(queries) == planned
     # A recording that was killed has no stop line.
     stops = [recording.stop for recording in recordings if recording.stop]
-    totals = _totals(queries)
+    totals, attempts = _totals(queries), [attempt for recording in recordings for attempt in recording.attempts]
     summary: Summary = {
         "run_id": record["run_id"],
         "agent": record["agent"],
@@ -49,13 +61,13 @@ def summarize(
         "dataset": dataset["name"],
         "selection": {
             "split": dataset["split"],
-            "available": dataset["available"],
-            "count": dataset["count"],
+            "available": dataset["available"] or count,
+            "count": count,
             "method": dataset["selection"],
             "seed": record["config"]["seed"],
         },
         "scorer": scorer,
-        "finished": len(queries) == planned,
+        "finished": finished,
         "planned": planned,
         "queries": len(queries),
         "questions": queries.query_id.nunique(),
@@ -65,6 +77,7 @@ def summarize(
         "flags": dict(sorted(flags.items())),
         "unread_attachments": flags["unread_attachment"],
         "replaced": replaced,
+        "outside_queries": unclaimed_of(attempts, energy),
         **metrics(queries, scope),
         **serving(queries, spans, energy, scope, record["server"]["software"]),
         "verification": record.get("verification"),
@@ -84,10 +97,14 @@ def summarize(
     summary["energy_reasons"] = summary["energy_reasons"] | unseen_reasons(notes_on_energy)
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.
     starts_cold = "threads" in record["server"] and record["config"]["repeats"] == 1
-    notes = warnings_of(summary, queries, spans, energy.phase_notes, starts_cold=starts_cold)
+    notes = warnings_of(
+        summary, queries, spans, energy.phase_notes, starts_cold=starts_cold, is_open_ended=is_open_ended(record)
+    )
     notes = itertools.chain(notes, start_up_warnings(record, queries, spans))
     of_dataset = (Note(**own) for own in dataset.get("warning_records", []))
-    of_attempts = attempt_warnings([attempt for recording in recordings for attempt in recording.attempts], replaced)
+    if record["agent_facts"].get("kind") == "record" and "queries_from" not in dataset:
+        notes = iter([_NOT_GATHERED])
+    of_attempts = attempt_warnings(attempts, replaced, summary["outside_queries"])
     summary = {
         **summary,
         **warned([*of_dataset, *of_attempts, *notes, *held_back(record, recordings), *energy.warnings]),

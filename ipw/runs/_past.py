@@ -39,7 +39,7 @@ class Past:
 
     def has_passes(self, folder: RunFolder, passes: int) -> bool:
         """Whether the first `passes` passes are whole."""
-        return sum(repeat < passes for repeat, _ in self.done) == passes * folder.record["dataset"]["count"]
+        return sum(repeat < passes for repeat, _ in self.done) == passes * (folder.record["dataset"]["count"] or 0)
 
 
 def pilot_order(folder: RunFolder) -> list[int]:
