@@ -32,9 +32,10 @@ class RequestLine(TypedDict):
 
 
 class AskedTool(TypedDict):
-    """A tool call in a reply."""
+    """A tool call in a reply. `offered` says whether the request had a tool of that name."""
 
     id: str
+    offered: bool
     name: str
     input: object
 

@@ -30,7 +30,7 @@ class ServerFacts(EngineFacts):
 
 
 class RequestFacts(TypedDict):
-    """How the model is asked. `api` is None for a provider's own; `refused` are parameters that are not sent."""
+    """How the model is asked. `api` is None for a provider's own or a program's choice; `refused` are not sent."""
 
     api: Literal["chat", "responses"] | None
     refused: list[str]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from ipw._records.heard import HeardLine, Prompt, ReplyLine, RequestLine
 from ipw._secrets import scrub
+from ipw.agents._json import at, objects
 from ipw.agents._outside.command_line import Command, _holds_a_key, environment_for
 from ipw.agents._outside.prompts import after_last_reply, bare_prompts, chat_prompt, mark_of, messages_of
 from ipw.agents._outside.proxy import Heard, Proxy
@@ -80,6 +81,7 @@ class _Listener:
         episode, reader = heard.visit.episode, heard.relay.exchange.reader
         spans, said = pair_events(episode.recorder.get_events()), reader.said()
         facts = spans[0].metadata if spans else {"model": self._model, "error": "stopped"}
+        offered = [at(tool, "function.name") or tool.get("name") for tool in objects(heard.asked.get("tools"))]
         ids = [str(call.extra.get("call_id", call.id) or "") for call in said.calls]
         return {
             "type": "reply",
@@ -90,7 +92,7 @@ class _Listener:
             "text": said.text,
             "thinking": said.thinking,
             "tools": [
-                {"id": own, "name": call.name, "input": call.arguments}
+                {"id": own, "offered": call.name in offered, "name": call.name, "input": call.arguments}
                 for own, call in zip(ids, said.calls, strict=True)
             ],
             "mark": mark_of(said.text, ids),

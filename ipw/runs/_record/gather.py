@@ -122,7 +122,7 @@ def _notes(found: Sorted) -> Iterator[Note]:
             "command_failed", f"{cause} These are the queries that it had made.", "Record it again for the whole."
         )
     if ending and ending["paused_seconds"]:
-        cause = f"ipw was suspended, or the machine slept, for {ending['paused_seconds']:.0f} s, which queries in flight are charged for."
+        cause = f"ipw stood still for {ending['paused_seconds']:.0f} s, which the queries in flight are charged for."
         yield Note("run_suspended", cause, "Keep the machine awake, and record again.")
     seen = Counter(turn.request["from_inspect"] for query in [*found.queries, *found.loose] for turn in query.turns)
     if not seen:

@@ -1,7 +1,6 @@
 """A gathered query as the lines that `ipw run` would have written for it."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -121,7 +120,8 @@ def _infer_tools(turn: Turn, reply: ReplyLine, spans: _Spans) -> None:
         return
     until = turn.next.request["unix"]
     for tool in reply["tools"]:
-        span_id = spans.add("tool_call", turn.end_unix, until, {"tool": tool["name"], "inferred": True})
+        failure = {} if tool["offered"] else {"error": "The request offered no tool of this name."}
+        span_id = spans.add("tool_call", turn.end_unix, until, {"tool": tool["name"], "inferred": True, **failure})
         spans.step(span_id, until - turn.end_unix, "", tool["name"], tool["input"], results.get(tool["id"]))
 
 
@@ -134,10 +134,10 @@ def _flags(query: Query) -> list[str]:
 
 def _bill(bills: list[tuple[Bill, float]]) -> Bill:
     """Dollars as far as they are known; the provider's joules only if all are."""
-    total: Any = defaultdict(float)
+    total: Any = {}
     for bill, share in bills:
         amounts: Any = bill
         for name, amount in amounts.items():
             if name == "cost_usd" or all(name in other for other, _ in bills):
-                total[name] += amount * share
-    return Bill(**total)
+                total[name] = total.get(name, 0) + amount * share
+    return total

@@ -59,8 +59,8 @@ def _entries(path: Path, column: str) -> Iterator[_Entry]:
         held = {key_of(name): name for name in row.cells}
         if key_of(column) not in held or not held.keys() & {"queryid", "question"}:
             raise UsageError(
-                f"{row.place} needs the column {column}, and query_id or question (found: {', '.join(row.cells):.200}). "
-                "Rename them, or name the verdicts' column with --verdict-metric."
+                f"{row.place} needs {column}, and query_id or question (found: {', '.join(row.cells):.200}). "
+                "Rename the columns, or name the verdicts' column with --verdict-metric."
             )
         name, repeat, question, verdict = (row.optional(held.get(key_of(own), own)) for own in names)
         if verdict is not None:

@@ -78,7 +78,7 @@ def _from_hook(found: Sorted, metrics: Metrics) -> Iterator[Note]:
         else:
             unscored += 1
     if failed:
-        cause = f"{failed:,} samples failed and have no score. They count as wrong here; Inspect's accuracy leaves them out."
+        cause = f"{failed:,} samples failed unscored. They count as wrong here; Inspect's accuracy leaves them out."
         yield Note("verdicts_for_failures", cause, "Mend what ipw report --query ID shows.")
     if unscored:
         cause = f"{unscored:,} samples have no score, so figures per correct answer leave them out."

@@ -171,6 +171,7 @@ def _facts(
         "config": settings_of(config),
         "working_directory": str(Path.cwd()),
         "agent_facts": {"kind": "record", "arguments": arguments},
+        "requests": {"api": None, "refused": []},
         "price": prices.facts,
         "verification": kept(facts),
         "versions": {
