@@ -19,7 +19,7 @@ from ipw.analysis._metrics import metrics
 from ipw.analysis._rows import Rows, billed, numbers
 from ipw.analysis._serving import serving
 from ipw.analysis._unseen import unseen_reasons
-from ipw.analysis._warnings import flag_counts, warnings_of
+from ipw.analysis._warnings import flag_counts, for_own_program, warnings_of
 from ipw.errors import UsageError
 
 _JOULES_PER_KWH = 3.6e6
@@ -103,10 +103,8 @@ def summarize(
     if record["agent_facts"].get("kind") == "record" and "queries_from" not in dataset:
         notes = iter([_NOT_GATHERED])
     of_attempts = attempt_warnings(attempts, replaced, summary["outside_queries"])
-    summary = {
-        **summary,
-        **warned([*of_dataset, *of_attempts, *notes, *held_back(record, recordings), *energy.warnings]),
-    }
+    every = [*of_dataset, *of_attempts, *notes, *held_back(record, recordings), *energy.warnings]
+    summary = {**summary, **warned(map(for_own_program, every) if is_open_ended(record) else every)}
     return plain(summary)
 
 

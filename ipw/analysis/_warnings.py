@@ -149,6 +149,20 @@ _FLAGS = (
     ),
 )
 
+# Where the user's own program asks, ipw run's flags and ipw resume are no help.
+_OWN_REMEDIES = {
+    "reply_truncated": "Raise the cap in your program.",
+    "call_cut_off": "Raise your program's timeout, or see the error column of the spans table.",
+    "retried": "The spans table has each failed call's error.",
+    "few_questions": "Ask 100 or more before you publish.",
+    "readings_missing": "See ipw doctor, and record again.",
+}
+
+
+def for_own_program(note: Note) -> Note:
+    """`note` with a remedy that fits an open-ended run."""
+    return replace(note, remedy=_OWN_REMEDIES.get(note.code, note.remedy))
+
 
 def flag_counts(queries: pd.DataFrame) -> Counter[str]:
     """How many rows carry each flag."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ipw
 from ipw._keeper import Keeper
-from ipw._records.heard import HeardLine
+from ipw._records.heard import HeardLine, RequestLine
 from ipw._records.lines import JournalLine
 from ipw._records.run import RunFacts
 from ipw._settings import RunConfig
@@ -60,7 +60,7 @@ def record_command(
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         prices, stopped_by = Prices(connection), None
-        with _Calls() as calls, listening(connection, prices, calls.add) as (url, environment):
+        with _Calls(needs_text=bool(verdicts)) as calls, listening(connection, prices, calls.add) as (url, environment):
             facts = _facts(config, connection, sampler, prices, storable(arguments), name)
             folder = RunFolder.create(config.output_dir, facts)
             stack.enter_context(folder.locked())
@@ -83,8 +83,9 @@ def record_command(
 class _Calls(contextlib.ExitStack):
     """calls.jsonl, for two threads. A write that fails on the proxy's is raised on the other."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, needs_text: bool) -> None:
         super().__init__()
+        self._needs_text = needs_text
         self._lock = threading.Lock()
         self._failure: OSError | None = None
 
@@ -92,6 +93,13 @@ class _Calls(contextlib.ExitStack):
         self._file = self.enter_context(contextlib.closing(folder.calls.appender(hider)))
 
     def add(self, line: HeardLine) -> None:
+        # Said at once, since an evaluation may take hours.
+        if self._needs_text and line["type"] == "request" and _is_token_ids(line):
+            self._needs_text = False
+            _log.warning(
+                "Note: The command sends token ids, in which no verdict's question can be found. "
+                "For lm-eval, add tokenized_requests=False to --model_args."
+            )
         with self._lock:
             try:
                 if not self._failure:
@@ -103,6 +111,10 @@ class _Calls(contextlib.ExitStack):
         if self._failure:
             raise self._failure
         self._file.sync()
+
+
+def _is_token_ids(line: RequestLine) -> bool:
+    return line["path"] == "completions" and not line["query"] and line["prompts"][0]["text"] is None
 
 
 def _record(

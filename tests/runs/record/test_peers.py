@@ -1,5 +1,6 @@
 """The real Inspect AI and lm-eval, against a real llama-server. IPW_TEST_PEERS is the folder of their programs."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,7 +14,8 @@ import pytest
 
 import ipw
 from ipw.models._weights import weights_path
-from tests.support.files import write_jsonl
+from ipw.runs._record.hook import Hook
+from tests.support.files import ROOT, write_jsonl
 from tests.support.processes import wait_until
 from tests.support.server import Raw, call, fail, observations, question_of, say
 
@@ -134,15 +136,12 @@ def test_inspect_prints_the_same_accuracy(record, llama, at_once):
     assert queries.lm_calls.tolist() == [1] * 6 and (queries.lm_joules > 0).all() and (queries.output_tokens > 0).all()
 
 
-@pytest.mark.parametrize(
-    ("kind", "options", "flags"),
-    [
-        ("local-chat-completions", "base_url={base_url}/chat/completions", "--apply_chat_template"),
-        ("local-chat-completions", "base_url={base_url}/chat/completions,num_concurrent=3", "--apply_chat_template"),
-    ],
-)
-def test_lm_eval_prints_the_same_accuracy(record, llama, kind, options, flags):
-    line = f"--model {kind} --model_args {options} --tasks capitals --include_path tasks --log_samples {flags}"
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_lm_eval_prints_the_same_accuracy(record, llama, at_once):
+    line = (
+        f"--model local-chat-completions --model_args base_url={{base_url}}/chat/completions,num_concurrent={at_once}"
+    )
+    line += " --tasks capitals --include_path tasks --log_samples --apply_chat_template"
     printed, results = record(llama, "--verdicts", "out", "--", peer("lm_eval"), *line.split(), "--output_path", "out")
     theirs, queries = float(re.search(r"city\s*\|.*?exact_match.*?\|\s*([\d.]+)\|", printed)[1]), results.queries
     assert 0.2 <= theirs <= 0.8 and results.summary["accuracy"]["value"] == pytest.approx(theirs, abs=0.001)
@@ -176,7 +175,7 @@ def test_inspects_epochs_tools_grader_and_failures(record, server):
         return say(observations(request)[0]) if observations(request) else call("atlas", land="France")
 
     server.script = script
-    flags = "--model openai/m --epochs 2 --limit 3 --no-fail-on-error --display plain"
+    flags = "--model openai/m -M responses_api=false --max-retries 1 --epochs 2 --limit 3 --no-fail-on-error --display plain"
     _, results = record(server.url, "--", peer("inspect"), "eval", "tasks.py@with_tools", *flags.split())
     queries, summary = results.queries.sort_values(["repeat", "query_id"]), results.summary
     assert queries.repeat.tolist() == [0, 0, 0, 1, 1, 1] and queries.query_id.tolist() == list("123123")
@@ -186,3 +185,14 @@ def test_inspects_epochs_tools_grader_and_failures(record, server):
     assert tools.name.tolist() == ["atlas"] * 4 and (tools.seconds >= 0.15).all()
     assert summary["outside_queries"]["calls"] == 4
     assert {"verdicts_for_failures", "verdict_metric_chosen"} <= {own["code"] for own in summary["warning_records"]}
+
+
+@pytest.mark.parametrize(("recording", "hooks"), [(False, "0"), (True, "1")])
+def test_the_installed_hook_does_nothing_by_itself_and_is_never_doubled(recording, hooks):
+    code = "import ipw._inspect_hook, inspect_ai.hooks._hooks as h, inspect_ai._util.entrypoints as e\n"
+    code += "e.ensure_entry_points(); print(len(h.get_all_hooks()))"
+    with contextlib.closing(Hook()) as hook:
+        variables = hook.variables() if recording else {"PYTHONPATH": ""}
+        variables["PYTHONPATH"] += os.pathsep + str(ROOT)
+        line = [Path(peer("inspect")).resolve().with_name("python"), "-c", code]
+        assert subprocess.check_output(line, env=os.environ | variables, text=True).strip() == hooks

@@ -18,7 +18,7 @@ def user(text):
 
 
 def heard(*calls):
-    """Each call is a prompt or a list of messages, and perhaps its reply and its output tokens. Call N takes second N."""
+    """Each call is a prompt or messages, and perhaps its reply and its output tokens. Call N takes second N."""
     lines = []
     for number, call in enumerate(calls):
         given, text, tokens = (*call, 1)[:3] if isinstance(call, tuple) else (call, "", 1)
