@@ -75,9 +75,8 @@ def main(calls: int) -> None:
     for count in (len(lines) // PARTS, len(lines)):
         start = time.process_time()
         sort_out(lines[:count])
-        print(
-            f"Among {count // 2:,} calls, finding a conversation takes {2e6 * (time.process_time() - start) / count:.1f} µs"
-        )
+        seconds = (time.process_time() - start) / (count // 2)
+        print(f"Among {count // 2:,} calls, finding a conversation takes {1e6 * seconds:.1f} µs")
 
 
 if __name__ == "__main__":

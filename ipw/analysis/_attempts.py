@@ -64,7 +64,7 @@ def unclaimed_of(attempts: list[Attempt], energy: Energy) -> Unclaimed | None:
     if not (loose := [place for place, attempt in enumerate(attempts) if attempt.is_loose]):
         return None
     spans = [span for place in loose for span in attempts[place].spans if span.kind == "lm"]
-    calls = len({span.metadata.get("shared_call", -at) for at, span in enumerate(spans, 1)})
+    calls = round(sum(span.metadata.get("share", 1) for span in spans))
     return {"calls": calls, "joules": energy.attempts.joules.iloc[loose].sum(skipna=False)}
 
 

@@ -31,8 +31,8 @@ def end_line(query: Query, place: Place, interrupted: Interruption | None) -> En
         span_id = spans.add("tool_call", tool["start_unix"], tool["end_unix"], facts)
         spans.step(span_id, tool["end_unix"] - tool["start_unix"], "", tool["name"], tool["input"], tool["observation"])
     last = calls[-1][1] if calls else None
-    # A harness knows how its sample ended. Elsewhere the last call says.
-    error = query.error or (calls[-1][0].error if calls and not result else None)
+    # A harness knows how its sample ended. Elsewhere the last call says, and its words are the plainer.
+    error = (calls[-1][0].error if calls and (query.error or not result) else None) or query.error
     is_late = bool(result and result["limit"] in ("time", "working"))
     apart: Interrupted = {"interrupted": interrupted} if interrupted else {}
     return {

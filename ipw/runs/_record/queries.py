@@ -92,6 +92,7 @@ def sort_out(lines: Iterable[HeardLine]) -> Sorted:
             unnamed.append(conversation)
     if samples:
         queries = [_sample(sample, results.get(sample["key"]), named.pop(sample["key"], [])) for sample in samples]
+        _leave_out_start_up(queries)
         return Sorted("hook", queries, [Query.of("", own) for own in [*named.values(), *unnamed]], ending)
     if named:
         queries = [Query.of(name, own) for name, own in named.items()]
@@ -110,6 +111,16 @@ def _sample(sample: SampleLine, result: ResultLine | None, turns: list[Turn]) ->
     if result:
         query.question, query.expected, query.error = result["question"], result["expected"], result["error"]
     return query
+
+
+def _leave_out_start_up(queries: list[Query]) -> None:
+    """Inspect loads its client and tries the server inside its first samples, before any of them makes a call."""
+    calls = [query.turns[0].request["unix"] for query in queries if query.turns]
+    tools = [tool["start_unix"] for query in queries if query.result for tool in query.result["tools"]]
+    ready = min(calls + tools, default=0)
+    for query in queries:
+        if query.window and query.window[0] < ready < query.window[1]:
+            query.window = ready, query.window[1]
 
 
 def _is_embedding(turn: Turn) -> bool:

@@ -175,7 +175,8 @@ def test_inspects_epochs_tools_grader_and_failures(record, server):
         return say(observations(request)[0]) if observations(request) else call("atlas", land="France")
 
     server.script = script
-    flags = "--model openai/m -M responses_api=false --max-retries 1 --epochs 2 --limit 3 --no-fail-on-error --display plain"
+    flags = "--model openai/m -M responses_api=false --max-retries 1"
+    flags += " --epochs 2 --limit 3 --no-fail-on-error --display plain"
     _, results = record(server.url, "--", peer("inspect"), "eval", "tasks.py@with_tools", *flags.split())
     queries, summary = results.queries.sort_values(["repeat", "query_id"]), results.summary
     assert queries.repeat.tolist() == [0, 0, 0, 1, 1, 1] and queries.query_id.tolist() == list("123123")
@@ -183,7 +184,8 @@ def test_inspects_epochs_tools_grader_and_failures(record, server):
     assert queries.status.tolist() == ["ok", "error", "ok"] * 2
     tools = results.spans[results.spans.kind == "tool"]
     assert tools.name.tolist() == ["atlas"] * 4 and (tools.seconds >= 0.15).all()
-    assert summary["outside_queries"]["calls"] == 4
+    assert summary["outside_queries"]["calls"] == 4 and queries.start_unix.min() == results.spans.start_unix.min()
+    assert queries.error.dropna().str.startswith("The model server answered 400").all()
     assert {"verdicts_for_failures", "verdict_metric_chosen"} <= {own["code"] for own in summary["warning_records"]}
 
 
