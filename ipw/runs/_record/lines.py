@@ -1,7 +1,6 @@
 """A gathered query as the lines that `ipw run` would have written for it."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,8 +31,8 @@ def end_line(query: Query, place: Place, interrupted: Interruption | None) -> En
         span_id = spans.add("tool_call", tool["start_unix"], tool["end_unix"], facts)
         spans.step(span_id, tool["end_unix"] - tool["start_unix"], "", tool["name"], tool["input"], tool["observation"])
     last = calls[-1][1] if calls else None
-    # A harness knows how its sample ended. Elsewhere the last call says.
-    error = query.error or (calls[-1][0].error if calls and not result else None)
+    # A harness knows how its sample ended. Elsewhere the last call says, and its words are the plainer.
+    error = (calls[-1][0].error if calls and (query.error or not result) else None) or query.error
     is_late = bool(result and result["limit"] in ("time", "working"))
     apart: Interrupted = {"interrupted": interrupted} if interrupted else {}
     return {
@@ -121,7 +120,8 @@ def _infer_tools(turn: Turn, reply: ReplyLine, spans: _Spans) -> None:
         return
     until = turn.next.request["unix"]
     for tool in reply["tools"]:
-        span_id = spans.add("tool_call", turn.end_unix, until, {"tool": tool["name"], "inferred": True})
+        failure = {} if tool["offered"] else {"error": "The request offered no tool of this name."}
+        span_id = spans.add("tool_call", turn.end_unix, until, {"tool": tool["name"], "inferred": True, **failure})
         spans.step(span_id, until - turn.end_unix, "", tool["name"], tool["input"], results.get(tool["id"]))
 
 
@@ -134,10 +134,10 @@ def _flags(query: Query) -> list[str]:
 
 def _bill(bills: list[tuple[Bill, float]]) -> Bill:
     """Dollars as far as they are known; the provider's joules only if all are."""
-    total: Any = defaultdict(float)
+    total: Any = {}
     for bill, share in bills:
         amounts: Any = bill
         for name, amount in amounts.items():
             if name == "cost_usd" or all(name in other for other, _ in bills):
-                total[name] += amount * share
-    return Bill(**total)
+                total[name] = total.get(name, 0) + amount * share
+    return total
