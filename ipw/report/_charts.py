@@ -7,22 +7,30 @@ from typing import Literal
 import numpy as np
 
 from ipw._records.summary import Metric, Summary
-from ipw.analysis import Comparison, Results, figure, numbers, outcomes, percent, power_of
+from ipw.analysis import Comparison, Power, Results, figure, numbers, outcomes, percent, power_of
 from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of, wall_parts
+from ipw.report._timeline import PHASES, phases_of, shares_of, thinned
 
-Shape = Literal["line", "whiskers", "dots", "markers", "bars", "bands", "slivers"]
+Shape = Literal["line", "dashes", "whiskers", "dots", "markers", "bars", "bands", "slivers"]
 # Light, then dark.
 COLOURS = {
     "ink": ("#1c2430", "#e8ebf0"),
-    "blue": ("#2f6fde", "#6ea2ff"),
-    "amber": ("#d98200", "#ffb648"),
-    "green": ("#0c8f6f", "#3ecfa6"),
-    "red": ("#d1453b", "#ff8078"),
+    "blue": ("#2563cf", "#6ea2ff"),
+    "amber": ("#b86e00", "#ffb648"),
+    "green": ("#08795d", "#3ecfa6"),
+    "red": ("#c2362c", "#ff8078"),
     "violet": ("#8254d0", "#b799f5"),
-    "grey": ("#8791a0", "#8f9aab"),
+    "grey": ("#737e8e", "#8f9aab"),
+    "pink": ("#cc2f8f", "#ff8ad0"),
+    "teal": ("#0088a8", "#4fd2ee"),
+    "olive": ("#6b7a00", "#c2d14f"),
 }
-_LINES = ("ink", "violet", "green", "red", "grey")
-_MOST_SPANS, _CLOSE_UP_SPANS, _MOST_DOTS, _MOST_NAMED = 300, 40, 3000, 8
+_LINES = ("blue", "amber", "green", "red", "violet", "olive", "pink", "teal", "grey", "ink")
+_MOST_SPANS, _CLOSE_UP_SPANS, _MOST_NAMED = 300, 40, 8
+# A day at the sensors' own pace, and the cells in which dots cannot be told apart.
+_MOST_STEPS, _DOT_GRID = 900_000, (150, 75)
+# A device's lane, and the part of it that its line may take, in rows of a bar chart.
+_LANE, _LANE_LINE = 1.4, 0.85
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +48,10 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """Axes run from 0 to the marks' reach, or to `y_top`. One without a label is not drawn."""
+    """Axes run from 0 to the marks' reach, or to `y_top`. One without a label is not drawn.
+
+    A row of `peaks` is a step of a plot over time: its middle, then the start, end and watts of its highest moment.
+    """
 
     name: str
     title: str
@@ -50,6 +61,7 @@ class Chart:
     labels: list[tuple[float, float, str]] = field(default_factory=list)
     note: str = ""
     y_top: float | None = None
+    peaks: np.ndarray | None = None
 
     def reach(self) -> tuple[float, float]:
         """The ends of the two axes."""
@@ -72,7 +84,7 @@ def run_charts(results: Results) -> list[Chart]:
     """Every plot that a run has the data for."""
     summary = results.summary
     if summary["energy_scope"] == "client":
-        return [replace(chart, title=f"{chart.title} (the client's alone)") for chart in _power(results) if chart]
+        return [replace(chart, title=f"{chart.title} (the client's alone)") for chart in _power(results)]
     groups = [row for row in summary["by_category"] if 1 < len(summary["by_category"]) <= _MOST_NAMED]
     points = [("whole run", summary["joules_per_query"], summary["accuracy"], True)]
     points += [(row["category"], row["joules_per_query"], row["accuracy"], False) for row in groups]
@@ -99,40 +111,80 @@ def comparison_charts(comparison: Comparison) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
-def _power(results: Results) -> list[Chart | None]:
-    spans, whole = results.spans, power_of(results)
+def _power(results: Results) -> list[Chart]:
+    summary, spans, whole = results.summary, results.spans, power_of(results, _MOST_STEPS)
     if whole is None:
         return []
-    start = whole.seconds_at(spans.start_unix.to_numpy())
-    end, is_lm = start + spans.seconds.to_numpy(), (spans.kind == "lm").to_numpy()
-    kinds: list[tuple[Shape, str, np.ndarray, str]] = [
-        ("bands", "blue", is_lm, "Model call"),
-        ("slivers", "amber", ~is_lm, "Tool call"),
-    ]
-
-    def chart(
-        name: str, title: str, seconds: np.ndarray, watts: dict[str, np.ndarray], shown: np.ndarray
-    ) -> Chart | None:
-        top = np.nan_to_num(list(watts.values())).max(initial=0) * 1.1
-        marks = [
-            Mark(
-                shape, colour, np.c_[start, 0 * start, end.clip(max=seconds[-1]), 0 * start + top][shown & own], legend
-            )
-            for shape, colour, own, legend in kinds
-            if (shown & own).any()
-        ]
-        for place, (device, own) in enumerate(watts.items()):
-            steps = np.c_[np.repeat(seconds, 2)[1:-1], np.repeat(own, 2)]
-            marks.append(Mark("line", _LINES[place % len(_LINES)], steps, device))
-        note = "Recordings are laid end to end." * (len(whole.starts_unix) > 1)
-        return Chart(name, title, "Seconds", "Watts", marks, note=note, y_top=top) if top else None
-
+    phases = whole.seconds_at(numbers(spans, "start_unix"))[:, None] + phases_of(spans)
     few = len(spans) <= _MOST_SPANS
-    charts = [chart("power", "Power over time", whole.seconds, whole.watts, np.full(len(spans), few))]
-    if not few and (part := power_of(results, most_seconds=np.sort(end)[_CLOSE_UP_SPANS - 1])):
-        title = "Power and calls, at the start of the run"
-        charts.append(chart("power-start", title, part.seconds, part.watts, start < part.seconds[-1]))
-    return charts
+    charts = [_total("power", "Power over time", whole, phases, summary, exact=few), _devices(whole, summary)]
+    if not few and (part := power_of(results, _MOST_STEPS, np.sort(phases[:, -1])[_CLOSE_UP_SPANS - 1])):
+        early, title = phases[phases[:, 0] < part.seconds[-1]], "Power and calls, at the start of the run"
+        charts.append(_total("power-start", title, part, early, summary, exact=len(early) <= _MOST_SPANS))
+    return [chart for chart in charts if chart]
+
+
+def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Summary, *, exact: bool) -> Chart | None:
+    """All devices' power in front of the calls' phases, which have their own borders if `exact`."""
+    seconds, watts = power.seconds, sum(power.watts.values(), np.zeros(len(power.seconds) - 1))
+    if not (peak := np.nan_to_num(watts).max()):
+        return None
+    idle, count = summary["idle_watts"], len(power.watts)
+    top, (borders, means, highest) = 1.1 * max(peak, idle or 0), thinned(seconds, watts)
+    edges, shares = shares_of(phases, seconds[-1], exact=exact)
+    marks = [
+        Mark(
+            "slivers" if exact and phase == "Tool call" else "bands",
+            colour,
+            np.c_[edges[:-1], top * (above - share), edges[1:], top * above][share > 0],
+            phase,
+        )
+        for (phase, colour), share, above in zip(PHASES.items(), shares, shares.cumsum(axis=0), strict=True)
+        if share.any()
+    ]
+    step, averaged = f"{figure(np.median(np.diff(seconds)), 2)} s", len(means) < len(watts)
+    if averaged:
+        marks.append(Mark("whiskers", "red", _stairs(borders, watts[highest]), f"Highest {step}"))
+    total = f"Total of {count} devices" if count > 1 else next(iter(power.watts))
+    marks.append(Mark("line", "ink", _stairs(borders, means), total))
+    if idle is not None:
+        marks.append(Mark("dashes", "green", np.array([[0, idle], [seconds[-1], idle]]), f"Idle, {figure(idle)} W"))
+    notes = {
+        f"The line is the mean of each {figure(seconds[-1] / len(means), 2)} s.": averaged,
+        f"The highest {step} drew {figure(peak)} W.": True,
+        "A band's height is its share of the calls' time.": ((shares > 0.01) & (shares < 0.99)).any(),
+        "The line breaks where readings are missing.": np.isnan(means).any(),
+        "Recordings are laid end to end.": len(power.starts_unix) > 1,
+        "Idle power is unknown.": idle is None,
+    }
+    note = " ".join(sentence for sentence, holds in notes.items() if holds)
+    peaks = np.c_[(borders[:-1] + borders[1:]) / 2, seconds[highest], seconds[highest + 1], watts[highest]]
+    unit = f"Watts ({source_of(summary)})"
+    return Chart(name, title, "Seconds", unit, marks, note=note, y_top=top, peaks=peaks[~np.isnan(peaks[:, 3])])
+
+
+def _devices(power: Power, summary: Summary) -> Chart | None:
+    """A lane for each device, since like devices draw alike and their lines would hide each other."""
+    peaks = [np.fmax.reduce(watts) for watts in power.watts.values()]
+    if len(peaks) < 2 or not (most := np.nan_to_num(peaks).max()):
+        return None
+    marks, labels = [], []
+    for place, (device, watts) in enumerate(zip(summary["energy_basis"], power.watts.values(), strict=True)):
+        floor, (borders, means, _) = _LANE * (len(peaks) - place - 1), thinned(power.seconds, watts)
+        marks += [
+            Mark("bands", "grey", np.array([[0, floor, borders[-1], floor + _LANE_LINE]])),
+            Mark("line", _LINES[place % len(_LINES)], _stairs(borders, floor + _LANE_LINE * means / most)),
+        ]
+        idle = "" if device["idle_watts"] is None else f", idle {figure(device['idle_watts'])} W"
+        name = device["id"] + " (estimated)" * (device["source"] == "estimate")
+        labels.append((0.0, floor + _LANE_LINE, f"{name}: peak {figure(peaks[place])} W{idle}"))
+    length = power.seconds[-1]
+    note = f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
+    return Chart("power-devices", "Power of each device", None, None, marks, labels, note, _LANE * len(peaks))
+
+
+def _stairs(borders: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return np.c_[np.repeat(borders, 2)[1:-1], np.repeat(levels, 2)]
 
 
 def _where(summary: Summary) -> list[Chart]:
@@ -188,19 +240,32 @@ def _where(summary: Summary) -> list[Chart]:
 
 
 def _tokens(results: Results) -> Chart | None:
-    points = np.c_[numbers(results.queries, "output_tokens"), numbers(results.queries, "joules")]
-    known = np.flatnonzero(~np.isnan(points).any(axis=1))
-    if not len(known):
+    queries, keys = results.queries, ["query_id", "repeat"]
+    tokens, joules, outcome = numbers(queries, "output_tokens"), numbers(queries, "joules"), outcomes(queries)
+    untold, metered = np.isnan(tokens), ~np.isnan(joules)
+    if untold.all() or not metered.any():
         return None
-    stride = -(-len(known) // _MOST_DOTS)
-    points, outcome = points[known[::stride]], outcomes(results.queries)[known[::stride]]
+    # A query that was cut off has no count, but its finished calls have.
+    counted = queries[keys].join(results.spans.groupby(keys).output_tokens.sum(), on=keys)
+    points = np.c_[np.where(untold, np.nan_to_num(numbers(counted, "output_tokens")), tokens), joules]
+    cells = (points / points[metered].max(axis=0).clip(1e-9) * _DOT_GRID).round()
     groups = [
         ("green", "Correct", outcome == "correct"),
-        ("red", "Not correct", ~np.isin(outcome, ["correct", "unscored"])),
+        ("red", "Wrong", ~np.isin(outcome, ["correct", "unscored", "timeout", "error"])),
+        ("amber", "Timed out", outcome == "timeout"),
+        ("violet", "Error", outcome == "error"),
         ("grey", "Unscored", outcome == "unscored"),
     ]
-    marks = [Mark("dots", colour, points[own], legend) for colour, legend, own in groups if own.any()]
-    note = f"One query in {stride} is drawn." * (stride > 1)
+    marks = [
+        Mark("dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})")
+        for colour, name, chosen in groups
+        if (own := chosen & metered).any()
+    ]
+    notes = {
+        "Queries with no full count of tokens ({:,}) stand at the count of their finished calls.": untold & metered,
+        "Queries with unknown joules ({:,}) are not drawn.": ~metered,
+    }
+    note = " ".join(sentence.format(own.sum()) for sentence, own in notes.items() if own.any())
     return Chart(
         "tokens", "Joules against tokens", "Output tokens", f"Joules ({source_of(results.summary)})", marks, note=note
     )

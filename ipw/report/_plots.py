@@ -62,8 +62,8 @@ class _Style(TypedDict):
 
 def _draw(axes: Axes, mark: Mark) -> None:
     style: _Style = {"color": COLOURS[mark.colour][0], "label": mark.legend and inert(mark.legend)}
-    if mark.shape in ("line", "whiskers"):
-        axes.plot(*mark.points.T, linewidth=1.2, **style)
+    if mark.shape in ("line", "dashes", "whiskers"):
+        axes.plot(*mark.points.T, "--" if mark.shape == "dashes" else "-", linewidth=1.2, **style)
     elif mark.shape in ("dots", "markers"):
         size, opacity = 14 if mark.shape == "dots" else 40, _OPACITY[mark.shape]
         x, y = mark.points.T

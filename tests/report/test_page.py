@@ -1,87 +1,54 @@
-import json
-import re
-import shutil
+"""What a run's page holds. test_browser.py uses it as a reader does."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import ipw
-from ipw.analysis._compare import compare
-from ipw.report import _page
-from ipw.report._files import rebuild, write_comparison
-from ipw.store._folder import RunFolder
+from ipw.report import _page, _queries
+from ipw.report._charts import run_charts
+from ipw.report._timeline import phases_of, shares_of
+from tests.support.pages import block_of, hard_run, wordy_run
 from tests.support.recorded import recorded
 
-MARKUP = "</script><script>window.ran = 1</script><img src=x onerror='window.ran = 1'><!--"
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+def test_a_page_that_would_be_too_large_keeps_every_question_and_the_costliest_steps(monkeypatch):
+    for name, size in {"_TEXT_BYTES": 80_000, "_ALL_BYTES": 180_000, "_STEP_BLOCK_BYTES": 20_000}.items():
+        monkeypatch.setattr(_queries, name, size)
+    results = ipw.load(wordy_run(200))
+    page, blocks = _page.run_page(results), _queries.queries_of(results).blocks
+    assert sum(map(len, blocks.values())) < 182_000
+    for row, texts in enumerate(block_of(page, "texts")):
+        assert texts["question"].startswith(f"Question {row}:") and texts["question"].endswith("?")
+        assert "characters left out" in texts["question"] and texts["error"] == f"Error {row}"
+    told, joules = np.array(block_of(page, "blocks")) >= 0, results.queries.joules
+    assert joules[told].min() > joules[~told].max() and f"for {told.sum()} of 200 queries" in page
+    assert "left out" not in block_of(page, "steps-0")[str(joules.argmax())]["question"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET, timeout=120_000)
+def test_a_table_that_would_be_too_large_keeps_the_costliest_and_says_so(monkeypatch):
+    monkeypatch.setattr(_queries, "_TABLE_BYTES", 2000)
+    page = _page.run_page(ipw.load(recorded(range(1, 101))))
+    ids = block_of(page, "table")["query_id"]
+    assert ids == [f"q{row}" for row in range(100 - len(ids), 100)] and f"only the {len(ids)} costliest of 100" in page
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a file, and afterwards checks that the page asked for nothing, logged nothing and ran no outside text."""
-    page, logged, asked = browser.new_page(viewport={"width": 390, "height": 800}), [], []
-    page.set_default_timeout(120_000)
-    page.on("console", logged.append)
-    page.on("pageerror", logged.append)
-    page.on("request", lambda request: asked.append(request.url))
-    yield lambda path: page.goto(path.as_uri()) and page
-    assert (logged, asked, page.evaluate("window.ran")) == ([], [page.url], None)
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-    page.close()
+def test_a_calls_phases_come_from_timings_or_a_stream_and_are_not_made_up():
+    names = ["kind", "phase_source", "queue_seconds", "decode_seconds", "first_token_seconds"]
+    rows = [("lm", "server", 1, 7, 9), ("lm", "stream", 1, 99, 4), ("lm", "fitted", 2, 99, 9), ("tool", *[None] * 4)]
+    phases = phases_of(pd.DataFrame(rows, columns=names).assign(seconds=10.0))
+    assert np.diff(phases).tolist() == [[1, 2, 7, 0, 0], [1, 3, 6, 0, 0], [2, 0, 0, 8, 0], [0, 0, 0, 0, 10]]
+    borders, shares = shares_of(phases, 12, exact=True)
+    assert borders.tolist() == [0, 1, 2, 3, 4, 10, 12]
+    assert shares[:, [0, -2, -1]].T.tolist() == [[0.75, 0, 0, 0, 0.25], [0, 0, 0.5, 0.25, 0.25], [0] * 5]
 
 
-def test_a_runs_page_sorts_filters_and_opens_a_query_and_its_text_is_inert(visit):
-    texts = dict.fromkeys(("question", "reply", "expected", "category", "error"), MARKUP)
-    run = recorded([200, 1000, 30], [True, False, True], model=MARKUP, end=lambda i: texts if i == 1 else {})
-    scores = run / "scores.jsonl"
-    scores.write_text(scores.read_text().replace('"It"', json.dumps(MARKUP)))
-    rebuild(RunFolder(run))
-    page = visit(run / "report.html")
-    assert "615" in page.inner_text(".tiles") and MARKUP in page.inner_text("h1")
-
-    def ids():
-        return page.locator(".query button").all_inner_texts()
-
-    for expected in (["q1", "q0", "q2"], ["q2", "q0", "q1"]):
-        page.click("#queries th:has-text('Joules')")
-        assert ids() == expected
-    page.fill("input", "wrong")
-    assert ids() == ["q1"]
-    page.click(".query button")
-    story = page.inner_text(".story")
-    assert MARKUP in story and "Model call · 700 J" in story and "search · 200 J" in story and "Found." in story
-    page.click(".query button")
-    assert not page.locator(".story").count()
-
-    def background(**media):
-        page.emulate_media(**media)
-        return page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor")
-
-    assert background(color_scheme="dark") != background(media="print") == "rgb(255, 255, 255)"
-    page.emulate_media(media="screen")
-
-
-def test_a_comparisons_page_leads_with_its_verdict(visit, tmp_path):
-    runs = [recorded([10] * 9), recorded([50] * 9)]
-    write_comparison(compare(runs, labels=[MARKUP, "large"]), tmp_path / "page.html")
-    page = visit(tmp_path / "page.html")
-    assert page.inner_text(".verdict").startswith(f"large takes 5.0x the joules per correct answer of {MARKUP}")
-    assert page.locator("#frontier .label").count() == 2
-
-
-def test_a_page_that_would_be_too_large_keeps_the_costliest_and_says_so(monkeypatch):
-    monkeypatch.setattr(_page, "_ROW_BYTES", 5000)
-    monkeypatch.setattr(_page, "_STEP_BYTES", 50_000)
-    page = _page.run_page(ipw.load(recorded(range(1, 201), end=lambda _: {"question": "<" * 2000})))
-    rows = json.loads(re.search('id="data">(.*?)</script>', page)[1])["rows"]
-    told = [cells[0] for cells, story in rows if story]
-    assert 0 < len(told) < len(rows) < 200 and told[-1] == "q199" and len(json.dumps(rows)) < 55_000
-    assert f"only the {len(rows)} costliest of 200" in page and f"only the {len(told)} costliest of 200" in page
-    assert rows[-1][1]["question"].endswith("[500 more]") and 'id="power-start"' in page
+def test_the_plots_keep_a_burst_the_phases_and_a_timeout():
+    charts = {chart.name: chart for chart in run_charts(ipw.load(hard_run(gpus=1)))}
+    marks = {mark.legend: mark.points for name in ("power", "tokens") for mark in charts[name].marks}
+    assert marks["Highest 0.10 s"][:, 1].max() == pytest.approx(450, rel=0.01) and "drew 450 W" in charts["power"].note
+    assert marks["gpu0: NVIDIA H100 80GB HBM3"][:, 1].max() < 400 and "mean of each" in charts["power"].note
+    areas = [np.prod(own[:, 2:] - own[:, :2], axis=1).sum() for own in map(marks.get, ("Waiting", "Prefill", "Decode"))]
+    assert np.divide(areas, areas[0]) == pytest.approx([1, 2, 4], rel=0.01)
+    assert marks["Timed out (1)"].tolist() == [[10, pytest.approx(900, rel=0.01)]]
+    assert "no full count of tokens (1)" in charts["tokens"].note
