@@ -33,12 +33,12 @@ def with_electricity(results: Results, usd_per_kwh: float | None) -> Results:
     summary: Summary = {
         **old,
         "electricity_usd_per_kwh": usd_per_kwh,
-        "usd_per_query": _priced(old["joules_per_query"], usd_per_kwh),
-        "usd_per_correct": _priced(old["joules_per_correct"], usd_per_kwh),
+        "usd_per_query": as_dollars(old["joules_per_query"], usd_per_kwh),
+        "usd_per_correct": as_dollars(old["joules_per_correct"], usd_per_kwh),
         "totals": {**old["totals"], "cost_usd": joules and joules * usd_per_kwh / JOULES_PER_KWH},
     }
     if first:
-        summary["replaced"] = {**first, "usd_per_correct": _priced(first["joules_per_correct"], usd_per_kwh)}
+        summary["replaced"] = {**first, "usd_per_correct": as_dollars(first["joules_per_correct"], usd_per_kwh)}
     return replace(results, summary=summary)
 
 
@@ -47,8 +47,8 @@ def in_dollars(side: Side, row: RunFigures, usd_per_kwh: float) -> tuple[Side, R
     questions = side.questions.assign(cost=side.questions.cost * usd_per_kwh / JOULES_PER_KWH)
     return replace(side, questions=questions, group=side.group and ()), {
         **row,
-        "cost_per_query": _priced(row["cost_per_query"], usd_per_kwh),
-        "cost_per_correct": _priced(row["cost_per_correct"], usd_per_kwh),
+        "cost_per_query": as_dollars(row["cost_per_query"], usd_per_kwh),
+        "cost_per_correct": as_dollars(row["cost_per_correct"], usd_per_kwh),
     }
 
 
@@ -61,7 +61,7 @@ def electricity_in_words(whose: str, usd_per_kwh: float, basis: str) -> str:
 
 
 def electricity_notes(runs: Sequence[Results], rows: Sequence[RunFigures]) -> Iterator[str]:
-    """For a comparison by dollars."""
+    """For a comparison or a table that shows dollars."""
     priced: dict[tuple[float, str], list[str]] = {}
     unpriced = []
     for run, row in zip(runs, rows, strict=True):
@@ -76,5 +76,6 @@ def electricity_notes(runs: Sequence[Results], rows: Sequence[RunFigures]) -> It
         yield f"--electricity-price USD_PER_KWH gives dollars to {listed(unpriced)}."
 
 
-def _priced(joules: Metric, usd_per_kwh: float) -> Metric:
+def as_dollars(joules: Metric, usd_per_kwh: float) -> Metric:
+    """Joules as the dollars of their electricity."""
     return {**scaled(joules, usd_per_kwh / JOULES_PER_KWH), "electricity_only": True}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ipw._records.comparison import ContrastRecord, Gate, GateCheck, Pair
-from ipw.analysis._figures import figure
+from ipw.analysis._figures import figure, listed
 from ipw.analysis._intervals import ALPHA
 from ipw.analysis._pairs import Side, pair
 from ipw.analysis._results import Results
@@ -29,6 +29,7 @@ def is_gated(runs: int, above: float | None, drop: float | None) -> bool:
 def gate(
     runs: Sequence[Results],
     sides: Sequence[Side],
+    benchmarks: Sequence[str],
     by: str,
     above: float | None,
     drop: float | None,
@@ -37,7 +38,7 @@ def gate(
     """The checks, on the pair's own intervals. `refusals` say why the costs are not ranked, if they are not."""
     base, new = sides
     found = plain(pair(base, new, by, ALPHA, ratio_limit=above or 1, gain_limit=-(drop or 0)))
-    if obstacle := next(_obstacles(runs, sides, found, drop), None):
+    if obstacle := next(_obstacles(runs, sides, benchmarks, found, drop), None):
         raise UsageError(f"Cannot gate {new.label} on {base.label}. {obstacle}")
     checks = []
     if above is not None:
@@ -58,7 +59,9 @@ def gate_notes(settings: Mapping[str, object], by: str) -> list[str]:
     return ["The machines differ, and the ratio holds their gap too. To gate on the agent alone, add --by tokens."]
 
 
-def _obstacles(runs: Sequence[Results], sides: Sequence[Side], found: Pair, drop: float | None) -> Iterator[str]:
+def _obstacles(
+    runs: Sequence[Results], sides: Sequence[Side], benchmarks: Sequence[str], found: Pair, drop: float | None
+) -> Iterator[str]:
     """What would let a broken run pass."""
     for run, side in zip(runs, sides, strict=True):
         summary = run.summary
@@ -66,10 +69,12 @@ def _obstacles(runs: Sequence[Results], sides: Sequence[Side], found: Pair, drop
             yield f"{side.label} has {summary['queries']} of its {summary['planned']} queries. Finish with ipw resume."
         if not summary["statuses"]["ok"]:
             yield f"Every query of {side.label} failed. See why with ipw report."
-    if found["questions"] < max(2, (fewest := min(len(side.questions) for side in sides)) / 2):
+    fewest, apart = min(len(side.questions) for side in sides), benchmarks[0] != benchmarks[1]
+    if apart or found["questions"] < max(2, fewest / 2):
         yield (
             f"They share {found['questions']} of {fewest} questions, which is too few. "
-            "Run both with the same --dataset and --seed, or record the base again."
+            + f"They are on different benchmarks: {listed([*benchmarks])}. " * apart
+            + "Run both with the same --dataset and --seed, or record the base again."
         )
     if len({public_names({**run.record, "scorer": run.summary["scorer"]})["scorer"] for run in runs}) > 1:
         yield "Their scorers differ. Score them alike with ipw report --scorer, or record the base again."

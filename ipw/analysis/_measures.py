@@ -8,6 +8,7 @@ import numpy as np
 from ipw._names import suggestion
 from ipw._records.comparison import RunFigures
 from ipw._records.summary import Metric
+from ipw.analysis._electricity import as_dollars
 from ipw.analysis._metrics import metrics, per_unit, unknown
 from ipw.analysis._results import Results
 from ipw.analysis._rows import Rows, billed, numbers
@@ -55,9 +56,12 @@ def measured(run: Results, row: RunFigures, names: Sequence[str], by: str, kinds
     found |= {f"{share}_latency": own for share, own in summary["latency_seconds"].items()}  # type: ignore[misc]
     found["mean_batch"] = unknown(summary["phases"]["mean_batch_reason"] or "It has no interval.")
     found["mean_batch"]["value"] = batch
-    if kinds and OF_ENERGY.keys() & names:
+    price = summary.get("electricity_usd_per_kwh")
+    if kinds and (OF_ENERGY.keys() & names or price is not None):
         joules = np.sum([numbers(run.queries, f"{kind}_joules") for kind in kinds], axis=0)
         found |= metrics(run.queries.assign(joules=joules), summary["energy_scope"])  # type: ignore[arg-type]
+    if price is not None:
+        found |= {f"usd_per_{per}": as_dollars(found[f"joules_per_{per}"], price) for per in ("correct", "query")}
     if "throughput" in names:
         found["throughput"] = _throughput(run)
     found |= dict(zip(_costs(by), (row["cost_per_correct"], row["cost_per_query"]), strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 from ipw._records.comparison import RunFigures, SystemCell, SystemRow, SystemTable
 from ipw._records.summary import Metric
 from ipw.analysis._benchmarks import OF_THE_BENCHMARK, Grid
+from ipw.analysis._electricity import electricity_notes
 from ipw.analysis._figures import listed
 from ipw.analysis._likeness import KINDS, energy_group, worded
 from ipw.analysis._measures import OF_ENERGY, measured
@@ -45,10 +46,12 @@ def system_table(
     bases = {
         place: energy_group(run, kinds or KINDS)
         for place, (run, cell) in enumerate(zip(runs, cells, strict=True))
-        if any(own["value"] or own["low"] for name, own in cell["metrics"].items() if name in OF_ENERGY)
+        if any(own["value"] or own["low"] for name, own in cell["metrics"].items() if _of_energy(name, own))
     }
     systems: list[SystemRow] = []
     notes = [*_basis_notes(bases, grid.labels)]
+    if any(name.startswith("usd") for name in headings):
+        notes += electricity_notes(runs, rows)
     for system in dict.fromkeys(grid.systems):
         places = [place for place, name in enumerate(grid.systems) if name == system]
         own = {grid.benchmarks[place]: cells[place] for place in places}
@@ -93,9 +96,17 @@ def _overall(name: str, cells: dict[str, SystemCell], benchmarks: list[str], *, 
             return unknown(f"On {benchmark}: {own['reason']}")
         if not own["value"] and name.startswith("intelligence"):
             return unknown(f"No answer is correct on {benchmark}.")
-    if mixed and name in OF_ENERGY:
+    if mixed and any(_of_energy(name, cell["metrics"][name]) for cell in cells.values()):
         return unknown("Its runs' joules are on unlike bases, or are estimates from different machines.")
-    return mean_of([cell["metrics"][name] for cell in cells.values()], geometric=name != "accuracy")
+    parts = [cell["metrics"][name] for cell in cells.values()]
+    if len(powered := {own.get("electricity_only", False) for own in parts}) > 1:
+        return unknown("Its dollars are electricity on some benchmarks, and list prices on others.")
+    mean = mean_of(parts, geometric=name != "accuracy")
+    return {**mean, "electricity_only": True} if True in powered else mean
+
+
+def _of_energy(name: str, metric: Metric) -> bool:
+    return name in OF_ENERGY or metric.get("electricity_only", False)
 
 
 def mean_of(parts: Sequence[Metric], *, geometric: bool) -> Metric:

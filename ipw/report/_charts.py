@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ipw._records.summary import Metric, Summary
-from ipw.analysis import Comparison, Power, Results, figure, numbers, outcomes, percent, power_of
+from ipw.analysis import Power, Results, figure, listed, numbers, outcomes, percent, power_of
 from ipw.report._facts import OUTCOME_NAMES, parts_of, source_of, wall_parts
 from ipw.report._timeline import PHASES, phases_of, shares_of, thinned
 
@@ -51,6 +51,7 @@ class Chart:
     """Axes run from 0 to the marks' reach, or to `y_top`. One without a label is not drawn.
 
     A row of `peaks` is a step of a plot over time: its middle, then the start, end and watts of its highest moment.
+    With axes, `labels` name points, and `arrows` end the intervals that go on to the right.
     """
 
     name: str
@@ -62,22 +63,12 @@ class Chart:
     note: str = ""
     y_top: float | None = None
     peaks: np.ndarray | None = None
+    arrows: list[tuple[float, float]] = field(default_factory=list)
 
     def reach(self) -> tuple[float, float]:
         """The ends of the two axes."""
         x, y = np.nan_to_num(np.concatenate([mark.points.reshape(-1, 2) for mark in self.marks])).max(axis=0, initial=0)
         return x * 1.02 or 1.0, self.y_top or y * 1.05 or 1.0
-
-    def labels_below(self) -> list[bool | None]:
-        """For each label: False to write it above its point, True below, None where both places are taken."""
-        (right, top), taken = self.reach(), [(np.inf, np.inf)]
-        sides: list[bool | None] = []
-        for x, y, _ in self.labels:
-            spots = {below: (x / right, y / top + (-0.04 if below else 0.04)) for below in (False, True)}
-            free = [side for side, spot in spots.items() if (abs(np.subtract(taken, spot)) > (0.25, 0.06)).any(1).all()]
-            sides.append(free[0] if free else None)
-            taken += [spots[side] for side in free[:1]]
-        return sides
 
 
 def run_charts(results: Results) -> list[Chart]:
@@ -92,29 +83,8 @@ def run_charts(results: Results) -> list[Chart]:
         *_power(results),
         *_where(summary),
         _tokens(results),
-        _frontier("frontier", "Accuracy against joules", f"Joules per query ({source_of(summary)})", points, None),
+        frontier_chart("frontier", "Accuracy against joules", f"Joules per query ({source_of(summary)})", points, None),
     ]
-    return [chart for chart in charts if chart]
-
-
-def comparison_charts(comparison: Comparison) -> list[Chart]:
-    """A frontier for each group of runs that may be ranked together."""
-    charts = []
-    for group in sorted({row["group"] for row in comparison.rows if row["group"]}):
-        rows = [row for row in comparison.rows if row["group"] == group]
-        unit = (
-            f"Joules per query ({rows[0]['basis']})"
-            if comparison.by == "joules"
-            else f"{comparison.by.title()} per query"
-        )
-        if bounded := [row["label"] for row in rows if row["cost_per_query"].get("lower_bound")]:
-            unit += f" (a lower bound for {bounded[0] if len(bounded) == 1 else 'several runs'})"
-        if own := [row["label"] for row in rows if row["cost_per_query"].get("electricity_only")]:
-            unit += f" (electricity alone for {own[0] if len(own) == 1 else 'local runs'})"
-        points = [(row["system"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows]
-        name = "frontier" if group == 1 else f"frontier-{group}"
-        on = f" on {rows[0]['benchmark']}" * (len(comparison.table["benchmarks"]) > 1)
-        charts.append(_frontier(name, f"Accuracy against {comparison.by}{on}", unit, points, "On the frontier"))
     return [chart for chart in charts if chart]
 
 
@@ -186,7 +156,9 @@ def _devices(power: Power, summary: Summary) -> Chart | None:
         name = device["id"] + " (estimated)" * (device["source"] == "estimate")
         labels.append((0.0, floor + _LANE_LINE, f"{name}: peak {figure(peaks[place])} W{idle}"))
     length = power.seconds[-1]
-    note = f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
+    note = (
+        f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
+    )
     return Chart("power-devices", "Power of each device", None, None, marks, labels, note, _LANE * len(peaks))
 
 
@@ -264,7 +236,9 @@ def _tokens(results: Results) -> Chart | None:
         ("grey", "Unscored", outcome == "unscored"),
     ]
     marks = [
-        Mark("dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})")
+        Mark(
+            "dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})"
+        )
         for colour, name, chosen in groups
         if (own := chosen & metered).any()
     ]
@@ -278,29 +252,50 @@ def _tokens(results: Results) -> Chart | None:
     )
 
 
-def _frontier(
+def frontier_chart(
     name: str,
     title: str,
     unit: str,
     points: Sequence[tuple[str, Metric, Metric, bool | None]],
     legend: str | None,
+    notes: Sequence[str] = (),
 ) -> Chart | None:
     """Each point has a label, a cost, an accuracy, and whether it stands out."""
     known = [point for point in points if point[1]["value"] is not None and point[2]["value"] is not None]
     if not known:
         return None
-    ends = [[(own["value"], own["low"], own["high"]) for own in (cost, accuracy)] for _, cost, accuracy, _ in known]
-    x, y = np.array(ends, np.float64).swapaxes(0, 1)
-    y, gap = 100 * y, np.full(len(known), np.nan)
-    # The interval of a handful of questions would squeeze everything else against the axis.
-    x = np.fmin(x, 2 * x[:, 0].max())
-    whiskers = np.c_[x[:, 1], y[:, 0], x[:, 2], y[:, 0], gap, gap, x[:, 0], y[:, 1], x[:, 0], y[:, 2], gap, gap]
-    centres, best = np.c_[x[:, 0], y[:, 0]], np.array([bool(point[3]) for point in known])
+    if lacking := [point[0] for point in points if point not in known]:
+        notes = [*notes, f"Not drawn, since the cost or the accuracy is unknown: {listed(lacking)}."]
+    chart = points_chart(name, title, unit, [point[:3] for point in known], notes)
+    centres, best = np.array([label[:2] for label in chart.labels]), np.array([bool(point[3]) for point in known])
     marks = [
-        Mark("whiskers", "grey", whiskers.reshape(-1, 2), "95% interval"),
         Mark("line", "blue", centres[best][np.argsort(centres[best, 0])]),
         Mark("markers", "grey", centres[~best]),
         Mark("markers", "blue", centres[best], legend if best.any() else None),
     ]
-    labels = [(*centres[i], known[i][0]) for i in np.argsort(~best, kind="stable")]
-    return Chart(name, title, unit, "Accuracy, %", marks, labels, y_top=108)
+    return replace(chart, marks=[*chart.marks, *marks])
+
+
+def points_chart(
+    name: str, title: str, unit: str, points: Sequence[tuple[str, Metric, Metric]], notes: Sequence[str] = ()
+) -> Chart:
+    """The names and intervals of points that each have a cost and an accuracy. The caller adds their markers."""
+    names = [point[0] for point in points]
+    ends = [[(own["value"], own["low"], own["high"]) for own in (cost, accuracy)] for _, cost, accuracy in points]
+    x, y = np.array(ends, np.float64).swapaxes(0, 1)
+    y, gap = 100 * y, np.full(len(points), np.nan)
+    for queries, words in ((1000, "1,000"), (1_000_000, "million")):
+        if unit.startswith("Dollars") and 0.01 / queries <= x[:, 0].max() < 10 / queries:
+            x, unit = queries * x, unit.replace("per query", f"per {words} queries")
+    # An interval with only a lower end has no limit.
+    x[:, 1] = np.where([cost.get("lower_bound", False) for _, cost, _ in points], x[:, 0], x[:, 1])
+    highs = np.where(np.isnan(x[:, 2]) & ~np.isnan(x[:, 1]), np.inf, x[:, 2])
+    # The interval of a handful of questions would squeeze everything else against the axis.
+    x[:, 2] = np.minimum(highs, edge := 2 * x[:, 0].max())
+    if cut := np.flatnonzero(highs > edge).tolist():
+        goes = [f"{names[i]} {f'to {figure(highs[i])}' if highs[i] < np.inf else 'without limit'}" for i in cut]
+        notes = [f"An arrow marks an interval that goes on past the plot: {listed(goes)}.", *notes]
+    whiskers = np.c_[x[:, 1], y[:, 0], x[:, 2], y[:, 0], gap, gap, x[:, 0], y[:, 1], x[:, 0], y[:, 2], gap, gap]
+    marks = [Mark("whiskers", "grey", whiskers.reshape(-1, 2), "95% interval")]
+    labels, arrows = [*zip(x[:, 0], y[:, 0], names, strict=True)], [(edge, y[i, 0]) for i in cut]
+    return Chart(name, title, unit, "Accuracy, %", marks, labels, " ".join(notes), y_top=108, arrows=arrows)

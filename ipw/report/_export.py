@@ -8,13 +8,16 @@ from pathlib import Path
 from ipw._names import suggestion
 from ipw.analysis import Comparison, Results, machine_of
 from ipw.errors import UsageError
-from ipw.report._charts import comparison_charts, run_charts
-from ipw.report._facts import Table, figures_of, ranking_tables, title_of, verdicts_of
+from ipw.report._charts import run_charts
+from ipw.report._comparison_charts import comparison_charts
+from ipw.report._facts import Table, figures_of, title_of
 from ipw.report._files import rebuild, write_text
 from ipw.report._markup import latex, markdown
 from ipw.report._methods import methods_of
 from ipw.report._paper import paper_tables
 from ipw.report._perfetto import trace_of
+from ipw.report._ranking import ranking_tables
+from ipw.report._verdicts import verdicts_of
 from ipw.store import RunFolder, write_shareable
 
 # A name with no suffix is a folder.
@@ -85,7 +88,8 @@ def _of_run(run: Results) -> tuple[list[Table], list[str]]:
 
 
 def _of_comparison(comparison: Comparison) -> tuple[list[Table], list[str]]:
-    said = [" ".join(sentences) for sentences in [*verdicts_of(comparison), comparison.notes] if sentences]
+    said = [" ".join(own.text for own in sentences) for sentences in verdicts_of(comparison)]
+    said += [" ".join(comparison.notes)] * bool(comparison.notes)
     for row, run in zip(comparison.rows, comparison.runs, strict=True):
         grams = [f" {name}: {value}." for name, value in figures_of(run.summary).items() if name.startswith("CO2e")]
         said.append(f"{row['label']}: {methods_of(run)}{''.join(grams)}")

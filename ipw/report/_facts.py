@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ipw._records.comparison import RankedRun
 from ipw._records.rows import Story
 from ipw._records.summary import Group, Metric, Summary, Totals
-from ipw.analysis import Comparison, counted, dollars, figure, listed, percent, with_interval, worded
+from ipw.analysis import counted, dollars, figure, listed, percent, with_interval
 
 OUTCOME_NAMES = {
     "correct": "Correct",
@@ -24,8 +23,6 @@ _PHASES = {
     "fitted": "estimated from token counts",
 }
 _OVER_THE_WALL = "The devices drew more than the whole machine. Check that its meter sees every supply of this one."
-# With more runs than this, only the pairs that hold a group's cheapest run are put into words.
-_ALL_PAIRS_UP_TO = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -258,82 +255,3 @@ def _by_model(summary: Summary) -> Table:
     joules = "Client's joules" if summary["energy_scope"] == "client" else "Joules"
     header = ["Model", "Calls", "Tokens in", "Tokens out", "Seconds", joules, "Share"]
     return Table("By model", header, rows if models_of(summary) != [summary["model"]] else [])
-
-
-def in_order(comparison: Comparison) -> list[RankedRun]:
-    """The runs by group, then from the cheapest correct answer on."""
-
-    def place(row: RankedRun) -> list[float]:
-        keys = row["group"], row["rank"], row["cost_per_correct"]["value"], row["cost_per_query"]["value"]
-        return [float("inf") if key is None else key for key in keys]
-
-    return sorted(comparison.rows, key=place)
-
-
-def by_benchmark(comparison: Comparison) -> list[Comparison]:
-    """The rows and pairs of each benchmark alone."""
-    parts = []
-    for benchmark in comparison.table["benchmarks"]:
-        rows = {row["label"]: row for row in comparison.rows if row["benchmark"] == benchmark["name"]}
-        pairs = [pair for pair in comparison.pairs if pair["a"] in rows and pair["b"] in rows]
-        parts.append(replace(comparison, rows=[*rows.values()], pairs=pairs))
-    return parts
-
-
-def ranking_tables(comparison: Comparison) -> list[Table]:
-    """A ranking for each benchmark."""
-    return [ranking_table(part) for part in by_benchmark(comparison)]
-
-
-def ranking_table(comparison: Comparison) -> Table:
-    """Each run's own figures. Groups are ranked apart, and runs that cannot be told apart share a rank."""
-    unit, word = {"joules": ("J", figure), "tokens": ("Tokens", figure)}.get(comparison.by, ("Dollars", dollars))
-    apart = len({row["group"] for row in comparison.rows} - {None}) > 1
-    names = list(dict.fromkeys(row["benchmark"] for row in comparison.rows))
-    on = f" on {listed(names)}" * (len(comparison.table["benchmarks"]) > 1)
-    questions = comparison.rows[0]["questions"]
-    uneven = any(row["questions"] != questions for row in comparison.rows)
-    rows = [
-        [
-            row["label"],
-            "-" if row["rank"] is None else f"{row['rank']}" + f" in group {row['group']}" * apart,
-            *[f"{row['questions']:,}"] * uneven,
-            with_interval(row["accuracy"], word=percent),
-            *(with_interval(row[key], word=word) for key in ("cost_per_correct", "cost_per_query")),
-            {True: "yes", False: "no", None: "-"}[row["frontier"]],
-            *[row["basis"]] * apart,
-        ]
-        for row in in_order(comparison)
-    ]
-    costs = [f"{unit} per correct answer", f"{unit} per query"]
-    header = ["Run", "Rank", *["Questions"] * uneven, "Accuracy", *costs, "Frontier", *["Basis"] * apart]
-    title = f"Runs{f' of {questions:,} questions' * (questions > 1 and not uneven)}{on}, with 95% intervals"
-    # The table is often copied alone, so it says itself what is estimated.
-    bases = [row["basis"] for row in comparison.rows if row["group"] and unit == "J" and not apart]
-    return Table(f"{title}: {bases[0]}" if bases else title, header, rows)
-
-
-def settings_table(comparison: Comparison) -> Table:
-    """What differs, with a column for each run."""
-
-    def cell(value: object) -> str:
-        text = worded(value)
-        return text if len(text) <= 100 else f"{text[:100]}…"
-
-    rows = [[name, *map(cell, values)] for name, values in comparison.settings.items()]
-    return Table("Settings that differ", ["Setting", *(row["label"] for row in comparison.rows)], rows)
-
-
-def verdicts_of(comparison: Comparison) -> list[list[str]]:
-    """The sentences of the pairs that a reader wants first. Those across benchmarks count only if there is no other."""
-    within = [sentences for part in by_benchmark(comparison) for sentences in _verdicts(part)]
-    return within or [pair["sentences"] for pair in comparison.pairs if len(comparison.rows) <= _ALL_PAIRS_UP_TO]
-
-
-def _verdicts(comparison: Comparison) -> list[list[str]]:
-    leaders = {row["group"]: row["label"] for row in reversed(in_order(comparison))}
-    if len(comparison.rows) <= _ALL_PAIRS_UP_TO:
-        return [pair["sentences"] for pair in comparison.pairs]
-    wanted = [{row["label"], leaders[row["group"]]} for row in comparison.rows]
-    wanted += [{label, in_order(comparison)[0]["label"]} for label in leaders.values()]
-    return [pair["sentences"] for pair in comparison.pairs if {pair["a"], pair["b"]} in wanted]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ipw.analysis import Comparison, Results, Routing, load, with_carbon, with_electricity
 from ipw.errors import UsageError
-from ipw.report._page import comparison_page, route_page, run_page
+from ipw.report._comparison_page import comparison_page, route_page
+from ipw.report._page import run_page
 from ipw.store import RunFolder, is_recorded, replace_file
 
 

@@ -4,28 +4,24 @@ import re
 
 from ipw._text import inert
 from ipw.analysis import Comparison
-from ipw.report._facts import ranking_table, settings_table, verdicts_of
 from ipw.report._markup import markdown, markdown_text
-
-_HEADINGS = {True: "The gate holds", False: "The gate fails", None: "The gate cannot tell, and does not fail"}
-
-
-def gate_sentences(comparison: Comparison) -> list[str]:
-    """The verdict, and then each check's. Empty without a gate."""
-    gate = comparison.gate
-    return [f"{_HEADINGS[gate['holds']]}.", *(check["sentence"] for check in gate["checks"])] if gate else []
+from ipw.report._paper import paper_tables
+from ipw.report._ranking import ranking_tables, settings_table
+from ipw.report._verdicts import gate_sentences, verdicts_of
 
 
 def print_gate(comparison: Comparison) -> None:
     """It comes last, where the reader of a log looks."""
     if sentences := gate_sentences(comparison):
-        print(inert("\n" + "\n".join(sentences)))
+        print(inert("\n" + "\n".join(own.text for own in sentences)))
 
 
 def pull_request(comparison: Comparison) -> str:
     """The verdicts, the figures, the settings that differ and the caveats. It holds no question and no answer."""
-    heading, *checks = gate_sentences(comparison) or [f"{comparison.by.title()} per correct answer"]
-    said = checks or [sentence for sentences in verdicts_of(comparison) for sentence in sentences]
+    heading, *checks = [own.text for own in gate_sentences(comparison)] or [
+        f"{comparison.by.title()} per correct answer"
+    ]
+    said = checks or [own.text for sentences in verdicts_of(comparison) for own in sentences]
     if checks:
         # The pair's first sentences set the same figures against no limit.
         said += comparison.pairs[0]["causes"]
@@ -34,7 +30,7 @@ def pull_request(comparison: Comparison) -> str:
     parts = [
         f"### ipw: {heading.rstrip('.')}\n",
         _bullets(said),
-        markdown(ranking_table(comparison), []),
+        *(markdown(table, []) for table in [*paper_tables(comparison), *ranking_tables(comparison)]),
         markdown(settings, []) if settings.rows else "No recorded setting differs.\n",
         _bullets(comparison.notes),
         f"<details><summary>The runs' warnings</summary>\n\n{_bullets(warnings)}\n</details>\n" * bool(warnings),

@@ -1,4 +1,4 @@
-"""A run or a comparison as one HTML file that needs no network."""
+"""A run as one HTML file that needs no network, and what all such pages are made with."""
 
 import base64
 import functools
@@ -10,15 +10,12 @@ import jinja2
 
 from ipw._records.summary import Metric
 from ipw._text import inert
-from ipw.analysis import Comparison, Results, Routing, dollars, figure, percent, with_interval
-from ipw.report import _facts, _route_facts
-from ipw.report._charts import COLOURS, comparison_charts, run_charts
-from ipw.report._gate import gate_sentences
+from ipw.analysis import Results, dollars, figure, percent, with_interval
+from ipw.report import _facts
+from ipw.report._charts import COLOURS, run_charts
 from ipw.report._glossary import GLOSSARY
 from ipw.report._methods import methods_of
-from ipw.report._paper import paper_tables
 from ipw.report._queries import queries_of
-from ipw.report._route_charts import route_charts
 from ipw.report._svg import layout
 
 _TEMPLATES = Path(__file__).with_name("_templates")
@@ -41,7 +38,7 @@ def run_page(results: Results) -> str:
             _tile("Dollars per correct answer", summary["usd_per_correct"], dollars, "", kind),
         )
     idle = summary["idle_watts"]
-    return _render(
+    return render(
         "run.html",
         title=_facts.title_of(summary),
         subtitle=f"{results.record['created'][:10]} · {_facts.selection_of(summary)} · energy {source}",
@@ -50,7 +47,9 @@ def run_page(results: Results) -> str:
         plots=[layout(chart) for chart in run_charts(results)],
         figures=_facts.figures_of(summary)
         | {
-            "Idle power": f"unknown. {summary['energy_reasons']['idle_watts']}" if idle is None else f"{figure(idle)} W",
+            "Idle power": f"unknown. {summary['energy_reasons']['idle_watts']}"
+            if idle is None
+            else f"{figure(idle)} W",
             "Intelligence per joule": with_interval(summary["intelligence_per_joule"]),
             "Intelligence per watt": with_interval(summary["intelligence_per_watt"]),
         },
@@ -59,40 +58,6 @@ def run_page(results: Results) -> str:
         methods=methods_of(results),
         run_id=summary["run_id"],
         shareable=results.record.get("shareable", False),
-    )
-
-
-def comparison_page(comparison: Comparison) -> str:
-    """The page of `ipw compare`. It holds no question and no answer."""
-    first, count = _facts.verdicts_of(comparison), len(comparison.rows)
-    return _render(
-        "comparison.html",
-        title=f"{comparison.by.title()} per correct answer: {count} run{'s' * (count > 1)} compared",
-        subtitle=", ".join(benchmark["name"] for benchmark in comparison.table["benchmarks"]),
-        verdicts=[*filter(None, [gate_sentences(comparison)]), *first],
-        other_verdicts=[
-            own["sentences"] for own in comparison.pairs if own["questions"] and own["sentences"] not in first
-        ],
-        notes=comparison.notes,
-        plots=[layout(chart) for chart in comparison_charts(comparison)],
-        tables=[*paper_tables(comparison), *_facts.ranking_tables(comparison)],
-        settings=_facts.settings_table(comparison),
-        runs=[(row, methods_of(run)) for row, run in zip(comparison.rows, comparison.runs, strict=True)],
-    )
-
-
-def route_page(routing: Routing) -> str:
-    """The page of `ipw route`. It holds no question and no answer."""
-    return _render(
-        "route.html",
-        title="What can stay local",
-        subtitle=_route_facts.route_title(routing),
-        verdicts=_route_facts.route_verdicts(routing),
-        notes=_route_facts.route_notes(routing),
-        plots=[layout(chart) for chart in route_charts(routing)],
-        tables=[*_route_facts.policy_tables(routing), *_route_facts.category_tables(routing)],
-        sends=_route_facts.SENDS,
-        routing=routing,
     )
 
 
@@ -110,7 +75,8 @@ def _tile(name: str, metric: Metric, word: Callable[[float | None], str], unit: 
     }
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
+    """A whole page from one of the templates."""
     return inert(_environment().get_template(template).render(values))
 
 
@@ -123,7 +89,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style, base_script = _read("page.css"), _read("page.js")
+    style, base_script = _read("page.css") + _read("names.css") + _read("comparison.css"), _read("page.js")
     script = _read("queries.js") + _read("story.js") + _read("power.js")
     environment.globals |= {"style": style, "colours": COLOURS, "glossary": GLOSSARY}
     for name, text in {"base_script": base_script, "script": script}.items():

@@ -44,7 +44,9 @@ def _table(table: SystemTable, names: list[str]) -> Table:
 
 def _cell(name: str, metric: Metric, partial: bool) -> str:
     word = percent if name == "accuracy" else dollars if name.startswith("usd") else figure
-    text, bracket, interval = with_interval(metric, word=word).removesuffix(" (no interval)").partition(" (")
+    # The table's notes say which dollars are electricity.
+    said = with_interval({**metric, "electricity_only": False}, word=word)
+    text, bracket, interval = said.removesuffix(" (no interval)").partition(" (")
     return text + "*" * (partial and metric["value"] is not None) + bracket + interval
 
 

@@ -1,7 +1,5 @@
 """Draw charts as SVG, PNG and PDF files for a paper or a slide."""
 
-import itertools
-import logging
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,10 +9,10 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
 
 from ipw._text import inert
 from ipw.report._charts import COLOURS, Chart, Mark
+from ipw.report._names import name_points
 
 _STYLE: Any = {
     # A name with dollar signs in it is no formula.
@@ -31,12 +29,7 @@ _STYLE: Any = {
 # A PDF is drawn at the width of a column in a paper that has two, so its letters are printed at these sizes.
 _COLUMN_INCHES, _COLUMN_CHARACTERS = 3.25, 46
 _COLUMN_STYLE: Any = {"font.size": 8, "axes.titlesize": 8, "legend.fontsize": 7, "legend.columnspacing": 1}
-_NAME: Any = {
-    "textcoords": "offset points",
-    "va": "bottom",
-    "in_layout": False,
-    "bbox": {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5},
-}
+_NAME: Any = {"va": "center", "in_layout": False, "bbox": {"color": "white", "alpha": 0.8, "pad": 0}}
 _OPACITY = {"bars": 1, "bands": 0.14, "slivers": 0.6, "dots": 0.65, "markers": 1}
 
 
@@ -63,48 +56,59 @@ def _figure(chart: Chart, *, narrow: bool) -> Figure:
     for mark in chart.marks:
         _draw(axes, mark)
     axes.set(xlim=(0, right), ylim=(0, top), xlabel=fitted(chart.x_label), ylabel=fitted(chart.y_label, 0.7))
-    axes.set_title(fitted(f"{chart.title}. {chart.note}" if chart.note else chart.title))
+    named = bool(chart.x_label and chart.labels)
+    axes.set_title(fitted(f"{chart.title}. {chart.note}" if chart.note and not named else chart.title))
     axes.locator_params("x", nbins=4 if narrow else 8)
     if keys := [mark.legend for mark in chart.marks if mark.legend]:
         columns = 3 if not narrow else 2 if max(map(len, keys)) <= _COLUMN_CHARACTERS / 2 else 1
         figure.legend(loc="outside lower center", ncols=columns, frameon=False)
         figure.set_figheight(figure.get_figheight() + 0.15 * ((len(keys) - 1) // columns))
-    if chart.x_label:
-        # A name under half the plot's width fits on one side of its point.
-        _name_points(figure, axes, [(x, y, fitted(text[:60], 0.39)) for x, y, text in chart.labels])
-    else:
+    if named:
+        key = [f"{letter}: {name}" for letter, name in _name_points(figure, axes, chart)]
+        _write_below(figure, [fitted(line) for line in [*key, chart.note] if line])
+    elif not chart.x_label:
         axes.set_axis_off()
         for x, y, text in chart.labels:
             axes.annotate(inert(text)[:60], (x, y), (0, 4), textcoords="offset points")
     return figure
 
 
-def _name_points(figure: Figure, axes: Axes, labels: list[tuple[float, float, str]]) -> None:
-    """Each name takes the nearest place that is in the plot and free. One that is not beside its point gets a line."""
-    if not labels:
-        return
+def _name_points(figure: Figure, axes: Axes, chart: Chart) -> list[tuple[str, str]]:
+    """Draw the names with their threads, and the arrows. Gives the key, if the points got letters."""
+
+    def size_of(words: str) -> list[float]:
+        text = axes.text(0, 0, words)
+        size = np.multiply(text.get_window_extent().size, 72 / figure.dpi)
+        text.remove()
+        return list(size)
+
     figure.draw_without_rendering()
-    frame, point = axes.get_window_extent(), figure.dpi / 72
-    centres = axes.transData.transform([(x, y) for x, y, _ in labels])
-    taken = [Bbox([centre, centre]).padded(3 * point) for centre in centres]
-    for (x, y, text), (across, up) in zip(labels, centres, strict=True):
-        name = axes.annotate(text, (x, y), (0, 0), **_NAME)
-        width, height = np.divide(name.get_window_extent().size, point)
-        name.remove()
-        # A frontier rises to the right, so the first two corners are clear of it.
-        corners = (True, False), (False, True), (True, True), (False, False)
-        for rise, (right, above) in itertools.product((4, 14, 24, 34, 44), corners):
-            left, bottom = 4 if right else -4 - width, rise if above else -rise - height
-            box = Bbox.from_bounds(across + left * point, up + bottom * point, width * point, height * point)
-            if frame.contains(*box.p0) and frame.contains(*box.p1) and not box.count_overlaps(taken):
-                line = {"arrowstyle": "-", "linewidth": 0.4, "relpos": (not right, not above)} if rise > 4 else None
-                axes.annotate(text, (x, y), (left, bottom), arrowprops=line, **_NAME)
-                taken.append(box)
-                break
-    if unnamed := 2 * len(labels) - len(taken):
-        logging.getLogger("ipw").warning(
-            "A plot has no room for %d of its names. Give shorter ones with --label.", unnamed
-        )
+    # The names hold only for this layout.
+    figure.set_layout_engine("none")
+    size = np.multiply(axes.get_window_extent().size, 72 / figure.dpi)
+    naming, scale = name_points(chart, list(size), size_of), np.divide(chart.reach(), size)
+    for name in naming.names:
+        left, bottom, _, top = name.box * np.tile(scale, 2)
+        axes.plot(*(name.thread * scale).T, color=COLOURS["ink"][0], linewidth=0.4)
+        axes.text(left, (bottom + top) / 2, name.text, **_NAME)
+    axes.plot(*np.reshape(chart.arrows, (-1, 2)).T, ">", color=COLOURS["grey"][0], markersize=5, clip_on=False)
+    return naming.key
+
+
+def _write_below(figure: Figure, lines: list[str]) -> None:
+    """The figure grows downwards, and its plot keeps its size."""
+    if not lines:
+        return
+    text = figure.text(0.02, 0, "\n".join(lines), va="top", fontsize="small")
+    old = figure.get_figheight()
+    figure.set_figheight(new := old + text.get_window_extent().height / figure.dpi + 0.08)
+    below = 1 - old / new
+    text.set_y(below)
+    for axes in figure.axes:
+        left, bottom, width, height = axes.get_position().bounds
+        axes.set_position((left, below + bottom * old / new, width, height * old / new))
+    for legend in figure.legends:
+        legend.set_bbox_to_anchor((0, below, 1, old / new))
 
 
 class _Style(TypedDict):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ipw.report._charts import Chart, Mark
+from ipw.report._svg_names import named_layout
 
 _BOX, _POINT = "M{0} {1}H{2}V{3}H{0}z", "M{0} {1}h0"
 _PATTERNS = {"bars": _BOX, "bands": _BOX, "slivers": _BOX, "dots": _POINT, "markers": _POINT}
@@ -13,19 +14,15 @@ _PATTERNS = {"bars": _BOX, "bands": _BOX, "slivers": _BOX, "dots": _POINT, "mark
 def layout(chart: Chart) -> dict[str, object]:
     """Every position in percent of the plot, from its top left, so that it stretches and its text does not."""
     right, top = chart.reach()
-    # The labels of a chart without axes each have a row of their own.
-    sides = chart.labels_below() if chart.x_label else [False] * len(chart.labels)
     return {
         "chart": chart,
         "peaks": None if chart.peaks is None else {"right": right, "top": top, "peaks": chart.peaks.round(3).tolist()},
         "paths": [(mark, _path(mark, right, top)) for mark in chart.marks],
         "x_ticks": [(round(100 * tick / right, 2), text) for tick, text in _ticks(right)] if chart.x_label else [],
         "y_ticks": [(round(100 - 100 * tick / top, 2), text) for tick, text in _ticks(top)] if chart.y_label else [],
-        "labels": [
-            (round(100 * x / right, 2), round(100 - 100 * y / top, 2), text, below)
-            for (x, y, text), below in zip(chart.labels, sides, strict=True)
-            if below is not None
-        ],
+        # The labels of a chart without axes each have a row of their own.
+        "labels": [(round(100 - 100 * y / top, 2), text) for _, y, text in chart.labels if not chart.x_label],
+        "named": named_layout(chart),
     }
 
 

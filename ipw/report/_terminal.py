@@ -14,14 +14,13 @@ from ipw.report._facts import (
     Table,
     breakdown_tables,
     figures_of,
-    ranking_tables,
-    settings_table,
     source_of,
     title_of,
-    verdicts_of,
 )
 from ipw.report._paper import paper_tables
+from ipw.report._ranking import holders_table, ranking_tables, settings_table
 from ipw.report._route_facts import category_tables, policy_tables, route_notes, route_title, route_verdicts
+from ipw.report._verdicts import verdicts_of
 
 _WIDEST_CELL = 20
 
@@ -44,7 +43,8 @@ def print_comparison(comparison: Comparison) -> None:
     """Print the verdicts, the ranking, the settings that differ and the caveats."""
     console = _console()
     for sentences in verdicts_of(comparison):
-        console.print(inert("\n".join(sentences)), style="bold", soft_wrap=True)
+        for text, shown in sentences:
+            console.print(inert(text), style="bold" if shown else None, soft_wrap=True)
     paper = paper_tables(comparison, most_columns=3)
     for table in [*ranking_tables(comparison), *paper]:
         _print_table(console, table)
@@ -158,13 +158,10 @@ def _print_settings(console: Console, table: Table) -> None:
         _print_table(console, table)
     else:
         console.print(f"\n{table.title}", style="bold")
-        _print_fields(console, {name: _holders(values, table.header[1:]) for name, *values in table.rows})
-
-
-def _holders(values: list[str], labels: list[str]) -> str:
-    """A line for each value, with the runs that have it."""
-    held = {value: [label for label, own in zip(labels, values, strict=True) if own == value] for value in values}
-    return "\n".join(f"{value} ({', '.join(own)})" for value, own in held.items())
+        fields: dict[str, str] = {}
+        for name, value, runs in holders_table(table).rows:
+            fields[name] = f"{fields.get(name, '')}\n{value} ({runs})".lstrip("\n")
+        _print_fields(console, fields)
 
 
 def _width(table: Table) -> int:

@@ -9,7 +9,8 @@ import pytest
 import ipw
 from ipw._records.calls import is_cut_off
 from ipw.errors import IpwError
-from ipw.report._facts import figures_of, ranking_table
+from ipw.report._facts import figures_of
+from ipw.report._ranking import ranking_table
 from ipw.store import RunFolder, write_shareable
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.recorded import recorded

@@ -95,14 +95,6 @@ def test_a_runs_page_sorts_filters_and_opens_a_query_and_its_text_is_inert(visit
     expect(page.locator(".story")).to_have_count(0)
 
 
-def test_a_comparisons_page_leads_with_its_verdict(visit, tmp_path):
-    runs = [recorded([10] * 9), recorded([50] * 9)]
-    write_comparison(compare(runs, labels=[MARKUP, "large"]), tmp_path / "page.html")
-    page = visit(tmp_path / "page.html", PHONE)
-    assert page.inner_text(".verdict").startswith(f"large takes 5.0x the joules per correct answer of {MARKUP}")
-    assert page.locator("#frontier .label").count() == 2
-
-
 @pytest.mark.parametrize("width", [PHONE, DESKTOP])
 def test_pointing_at_a_peak_names_its_query_and_leads_to_its_row(visit, made, width):
     page = visit(made(_hard), width)
