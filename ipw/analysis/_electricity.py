@@ -69,7 +69,8 @@ def electricity_notes(runs: Sequence[Results], rows: Sequence[RunFigures]) -> It
             priced.setdefault((price, row["basis"]), []).append(row["label"])
         elif run.summary["energy_scope"] != "client" and run.summary["totals"]["cost_usd"] is None:
             unpriced.append(row["label"])
-    yield from (electricity_in_words(listed(labels), *key) for key, labels in priced.items())
+    for key, labels in priced.items():
+        yield electricity_in_words("all these runs" if len(labels) == len(runs) > 2 else listed(labels), *key)
     if len({basis for _, basis in priced}) > 1:
         yield "That electricity is of unlike devices, so the ranks among those runs may be wrong. See --basis."
     if unpriced:

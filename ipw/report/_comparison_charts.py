@@ -23,7 +23,8 @@ def _chart(benchmark: Comparison, group: int) -> Chart | None:
     notes = [
         *named(bounded, "The cost of {} is a lower bound."),
         *named(powered, "The dollars of {} are electricity alone."),
-        *named(others, "Not drawn here, since the cost is unknown or on another basis: {}."),
+        *named([row for row in others if row["group"]], "Not drawn here, since the joules are on another basis: {}."),
+        *named([row for row in others if not row["group"]], "Not drawn, since the cost is unknown: {}."),
     ]
     on = f" on {rows[0]['benchmark']}" * (len(benchmark.table["benchmarks"]) > 1)
     return frontier_chart(

@@ -11,9 +11,9 @@ from ipw.report._charts import Chart
 
 # Lengths are in the unit of the plot's size: pixels of a page, or points of a file.
 _CELL, _DOT, _MARGIN, _FARTHEST_NAME = 2, 7, 2, 80
-_TRIED, _THREAD_SAMPLES = 300, 24
+_TRIED, _THREAD_SAMPLES = 600, 24
 # What a place costs, against one for each unit of distance from its point.
-_ON_A_LINE, _THROUGH_A_MARK = 0.3, 40
+_ON_A_LINE, _THROUGH_A_MARK, _BY_ANOTHER_POINT = 0.3, 40, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,9 @@ def _placed(
         tried = np.argsort(costs, kind="stable")[:_TRIED]
         threads = np.linspace(centre, ends[tried], _THREAD_SAMPLES, endpoint=False)
         crossed = taken[cells(threads)] & (abs(threads - centre).max(axis=-1) > _DOT + _CELL)
-        best = np.argmin(costs[tried] + _THROUGH_A_MARK * crossed.any(axis=0))
+        gaps = np.hypot(*(centres[:, None].clip(corners[tried], corners[tried] + extent) - centres[:, None]).T)
+        astray = gaps.min(axis=1) < np.hypot(*(ends[tried] - centre).T) - 1
+        best = np.argmin(costs[tried] + _THROUGH_A_MARK * crossed.any(axis=0) + _BY_ANOTHER_POINT * astray)
         corner, end = corners[tried[best]], ends[tried[best]]
         take(corner - _MARGIN, corner + extent + _MARGIN)
         taken[cells(threads[:, best])] = True

@@ -11,10 +11,10 @@ _VALUE_CHARACTERS, _LEAD_CHARACTERS = 100, 20
 
 
 def in_order(comparison: Comparison) -> list[RankedRun]:
-    """The runs by group, then from the cheapest correct answer on."""
+    """The runs by group, then from the cheapest correct answer on. Those without a rank come last."""
 
     def place(row: RankedRun) -> list[float]:
-        keys = row["group"], row["rank"], row["cost_per_correct"]["value"], row["cost_per_query"]["value"]
+        keys = row["rank"] is None, row["group"], row["rank"], row["cost_per_correct"]["value"], row["cost_per_query"]["value"]
         return [float("inf") if key is None else key for key in keys]
 
     return sorted(comparison.rows, key=place)

@@ -43,7 +43,7 @@ def _headline(part: Comparison, on: str) -> Iterator[Sentence]:
     groups: dict[int | None, list[RankedRun]] = {}
     for row in in_order(part):
         groups.setdefault(row["group"] if row["label"] in paired else None, []).append(row)
-    alone = [row["label"] for row in groups.pop(None, [])]
+    alone = [row["system"] for row in groups.pop(None, [])]
     for rows in sorted(groups.values(), key=len, reverse=True):
         basis = f" ({rows[0]['basis']})" * (part.by == "joules")
         among = f" of {len(rows)} runs{basis}" * (len(rows) < len(part.rows))
@@ -69,11 +69,11 @@ def _cheapest(part: Comparison, rows: list[RankedRun], cost: _Cost, among: str) 
     per = "correct answer" if cost == "cost_per_correct" else "query"
     at = f"the cheapest{among}, at {amount} per {per}{bracket}{rest}{guess}"
     dearer = {_dearer(pair, cost) for pair in part.pairs if best["label"] in (pair["a"], pair["b"])}
-    if rivals := [row["label"] for row in others if row["label"] not in dearer]:
-        return Sentence(f"{best['label']} looks {at}, but cannot be told apart from {_some(rivals)}.")
+    if rivals := [row["system"] for row in others if row["label"] not in dearer]:
+        return Sentence(f"{best['system']} looks {at}, but cannot be told apart from {_some(rivals)}.")
     if best[cost].get("lower_bound"):
-        return Sentence(f"{best['label']} looks {at}, but its true cost may be higher than another's.")
-    return Sentence(f"{best['label']} is {at}.", shown=True)
+        return Sentence(f"{best['system']} looks {at}, but its true cost may be higher than another's.")
+    return Sentence(f"{best['system']} is {at}.", shown=True)
 
 
 def _dearer(pair: Pair, cost: _Cost) -> str | None:

@@ -51,6 +51,7 @@ def test_the_caveat_names_the_estimated_run_wherever_it_is_shown(main, tmp_path)
     for text in (shown, main("compare", *runs, "--markdown").stdout, *files):
         assert "The joules of guess are estimated" in text and "Not ranked against the others: guess." in text
     assert comparison_charts(ipw.compare(runs))[0].note.endswith("on another basis: guess.")
+    assert [note for note in ipw.route(runs[3], runs[0]).notes if "The joules of guess are estimated" in note]
 
 
 def test_tokens_are_ranked_on_each_benchmark():
@@ -62,7 +63,7 @@ def test_tokens_are_ranked_on_each_benchmark():
 
     runs = run("x", "a", 90), run("x", "b", 390), run("y", "a", 1590), run("y", "b", 390)
     x, y = (text for text, _ in said(*runs, by="tokens"))
-    assert x.startswith("On made-up #1: a on") and y.startswith("On made-up #2: b on") and "400 tokens per" in y
+    assert x.startswith("On made-up #1: a is") and y.startswith("On made-up #2: b is") and "400 tokens per" in y
     systems = ipw.compare(runs, by="tokens").table["systems"]
     assert [own["overall"]["tokens_per_correct"]["value"] for own in systems] == pytest.approx([400, 400], rel=0.01)
 

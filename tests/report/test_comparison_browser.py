@@ -70,7 +70,7 @@ def test_the_first_sentence_names_the_cheapest_and_a_caveat_the_estimated_run(vi
 def test_each_benchmark_has_its_result_and_a_doubtful_one_is_not_bold(visit, made):
     page = visit(made(_benchmarks))
     first, second = page.locator(".verdict").all_inner_texts()
-    assert f"{NAMES[0]} on made-up #1 is the cheapest" in first and f"{NAMES[1]} on made-up #2 looks the" in second
+    assert f"#1: {NAMES[0]} is the cheapest" in first and f"#2: {NAMES[1]} looks the" in second
     assert weight(page, "cannot be told apart") < weight(page, "is the cheapest")
 
 

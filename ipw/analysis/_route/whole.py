@@ -89,6 +89,8 @@ def _opened(path: Path) -> Results | Path:
 
 def _on_costs(local: Source, cloud: Source, policies: list[Policy], price: float | None) -> Iterator[str]:
     for facts in (local.facts, cloud.facts):
+        if "estimated" in (facts["basis"] or ""):
+            yield f"The joules of {facts['label']} are estimated, wholly or in part."
         if price is not None and facts["dollars"] == "electricity alone":
             yield electricity_in_words(facts["label"], price, str(facts["basis"]))
         elif price is not None and not (facts["basis"] or facts["dollars"]):
