@@ -26,11 +26,12 @@ def _chart(benchmark: Comparison, group: int) -> Chart | None:
         *named([row for row in others if row["group"]], "Not drawn here, since the joules are on another basis: {}."),
         *named([row for row in others if not row["group"]], "Not drawn, since the cost is unknown: {}."),
     ]
+    basis = "electricity alone for local runs" if powered else rows[0]["basis"]
     on = f" on {rows[0]['benchmark']}" * (len(benchmark.table["benchmarks"]) > 1)
     return frontier_chart(
         "frontier" if group == 1 else f"frontier-{group}",
         f"Accuracy against {by}{on}",
-        f"{by.title()} per query" + f" ({rows[0]['basis']})" * (by == "joules"),
+        f"{by.title()} per query" + f" ({basis})" * bool(by == "joules" or powered),
         [(row["system"], row["cost_per_query"], row["accuracy"], row["frontier"]) for row in rows],
         "On the frontier",
         notes,
