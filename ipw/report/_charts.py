@@ -152,7 +152,9 @@ def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Sum
     notes = {
         f"The line is the mean of each {figure(seconds[-1] / len(means), 2)} s.": averaged,
         f"The highest {step} drew {figure(peak)} W.": True,
-        "A band's height is its share of the calls' time.": ((shares > 0.01) & (shares < 0.99)).any(),
+        "The bands show time, not watts: each is as high as its share of the calls' time.": (
+            (shares > 0.01) & (shares < 0.99)
+        ).any(),
         "The line breaks where readings are missing.": np.isnan(means).any(),
         "Recordings are laid end to end.": len(power.starts_unix) > 1,
         "Idle power is unknown.": idle is None,
@@ -179,7 +181,9 @@ def _devices(power: Power, summary: Summary) -> Chart | None:
         name = device["id"] + " (estimated)" * (device["source"] == "estimate")
         labels.append((0.0, floor + _LANE_LINE, f"{name}: peak {figure(peaks[place])} W{idle}"))
     length = power.seconds[-1]
-    note = f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
+    note = (
+        f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
+    )
     return Chart("power-devices", "Power of each device", None, None, marks, labels, note, _LANE * len(peaks))
 
 
@@ -257,7 +261,9 @@ def _tokens(results: Results) -> Chart | None:
         ("grey", "Unscored", outcome == "unscored"),
     ]
     marks = [
-        Mark("dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})")
+        Mark(
+            "dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})"
+        )
         for colour, name, chosen in groups
         if (own := chosen & metered).any()
     ]

@@ -8,7 +8,7 @@ GLOSSARY = {
     "Frontier": "The runs for which no other is both cheaper for each query and at least as accurate.",
     "Idle": "What the devices drew at rest, before the first query. It is part of each query's joules.",
     "Intelligence per joule": "Accuracy divided by the joules per query.",
-    "Intelligence per watt": "Accuracy divided by the mean power.",
+    "Intelligence per watt": "Accuracy divided by the mean watts while a query ran.",
     "Interpolated": "The call was shorter than two of the sensor's steps, so its joules are a share of a longer "
     "reading. Trust a total of many such calls more than any one.",
     "Looped": "The agent repeated itself or ran out of steps, and gave no correct answer.",

@@ -46,7 +46,9 @@ def run_page(results: Results) -> str:
         plots=[layout(chart) for chart in run_charts(results)],
         figures=_facts.figures_of(summary)
         | {
-            "Idle power": f"unknown. {summary['energy_reasons']['idle_watts']}" if idle is None else f"{figure(idle)} W",
+            "Idle power": f"unknown. {summary['energy_reasons']['idle_watts']}"
+            if idle is None
+            else f"{figure(idle)} W",
             "Intelligence per joule": with_interval(summary["intelligence_per_joule"]),
             "Intelligence per watt": with_interval(summary["intelligence_per_watt"]),
         },

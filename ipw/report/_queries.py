@@ -77,7 +77,10 @@ def queries_of(results: Results) -> Queries:
             block_of[place] = number
 
     about = {"headings": headings, "outcomes": OUTCOME_NAMES, "phases": PHASES, "queries": len(queries)}
-    blocks |= {"about": _block(_json(about | {"run": inert(results.summary["run_id"])})), "blocks": _block(_json(block_of))}
+    blocks |= {
+        "about": _block(_json(about | {"run": inert(results.summary["run_id"])})),
+        "blocks": _block(_json(block_of)),
+    }
     with_steps = len(rows) - block_of.count(-1)
     cut = any(len(text or "") > most for own in whole.values() for text in own.values())
     left_out = {
@@ -101,7 +104,9 @@ def _columns(results: Results) -> tuple[dict[str, str], dict[str, list[str | flo
     }
     for name in ("category", "answer"):
         texts = queries[name].to_numpy(object, na_value=None)
-        columns[name] = [text and inert(text[:_CELL_CHARACTERS]) + "…" * (len(text) > _CELL_CHARACTERS) for text in texts]
+        columns[name] = [
+            text and inert(text[:_CELL_CHARACTERS]) + "…" * (len(text) > _CELL_CHARACTERS) for text in texts
+        ]
     for name in [name for name in _COLUMNS if name not in columns]:
         columns[name] = [None if value != value else _short(value) for value in numbers(queries, name).tolist()]
     headings = _COLUMNS | {
@@ -197,7 +202,9 @@ def _short(value: float) -> float:
 def _cut(text: str, most: int) -> str:
     """The middle goes, since a reply ends with its answer and an error with its cause."""
     if len(text) > most:
-        text = f"{text[: most - most // 2]} […{len(text) - most:,} characters left out…] {text[len(text) - most // 2 :]}"
+        text = (
+            f"{text[: most - most // 2]} […{len(text) - most:,} characters left out…] {text[len(text) - most // 2 :]}"
+        )
     return inert(text)
 
 

@@ -8,14 +8,25 @@ import pytest
 
 from ipw.analysis._compare import compare
 from ipw.report._files import write_comparison
-from tests.support.pages import DESKTOP, LONG_NAME, MARKUP, PHONE, edit, gaia_id, hard_run, launch, page_of, sheets_of
-from tests.support.pages import wordy_run
+from tests.support.pages import (
+    DESKTOP,
+    LONG_NAME,
+    MARKUP,
+    PHONE,
+    edit,
+    gaia_id,
+    hard_run,
+    launch,
+    page_of,
+    sheets_of,
+    wordy_run,
+)
 from tests.support.recorded import recorded
 
 pytestmark = pytest.mark.slow
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=8_000)
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -28,9 +39,9 @@ def browser(request):
 def visit(browser):
     """Opens a file, and afterwards checks that the page fits, asked for nothing, logged nothing and ran no outside text."""
     page, logged, asked = browser.new_page(), [], []
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(15_000)
     page.on("console", lambda message: logged.append(message.text))
-    page.on("pageerror", logged.append)
+    page.on("pageerror", lambda error: logged.append(error))
     page.on("request", lambda request: asked.append(request.url))
 
     def opened(path, width=DESKTOP, fragment=""):
@@ -79,7 +90,7 @@ def shows(page, *positions):
 
 def test_a_runs_page_sorts_filters_and_opens_a_query_and_its_text_is_inert(visit):
     texts = dict.fromkeys(("question", "reply", "expected", "category", "error"), MARKUP)
-    run = recorded([200, 1000, 30], [True, False, True], model=MARKUP, end=lambda i: texts if i == 1 else {})
+    run = recorded([200, 1000, 30], [True, False, True], agent=MARKUP, end=lambda i: texts if i == 1 else {})
     edit(run / "scores.jsonl", lambda _: {"answer": MARKUP})
     page = visit(page_of(run), PHONE)
     assert "615" in page.inner_text(".tiles") and MARKUP in page.inner_text("h1")
@@ -223,18 +234,12 @@ def test_a_desktop_shows_whole_ids_and_text_that_fits(visit, made, make):
         assert page.evaluate("String(getSelection())") == gaia_id(0)
 
 
-def test_print_has_headings_on_every_sheet_the_filter_and_open_details(visit, made, browser):
+def test_print_has_headings_on_every_sheet_the_filter_and_open_details(visit, made):
     page = visit(made(_hard), fragment="#filter=correct")
-    if browser.browser_type.name == "firefox":
-        # Playwright cannot print in it.
-        assert "Filter “correct”: 157 of 160 queries. The first 100 are shown." in page.inner_text("output")
-        visit(made(_comparison)).evaluate("dispatchEvent(new Event('beforeprint'))")
-        expect(page.locator("details:not(#glossary) p").first).to_be_visible()
-        return
     sheets = sheets_of(page)
     with_rows = [sheet for sheet in sheets if sheet.count("c61d22de") > 3]
     assert len(with_rows) > 1 and all("Outcome" in sheet and "Joules" in sheet for sheet in with_rows)
-    assert "Filter “correct”: 157 of 160 queries. The first 100 are shown." in " ".join(sheets).replace("ﬁ", "fi")
+    assert "Filter “correct”: 157 of 160 queries. The first 100 are shown." in " ".join(sheets)
     printed = "".join(sheets_of(visit(made(_comparison))))
     assert printed.count("takes") == 6 and not page.locator("details[open]").count()
 
@@ -277,7 +282,11 @@ _LEAST_CONTRAST = """() => {
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
     page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
-    page.emulate_media(color_scheme=scheme)
+    if scheme == "dark":
+        # Playwright cannot set Firefox's scheme.
+        page.evaluate(
+            "for (const { media } of document.styleSheets[0].cssRules) if (/dark/.test(media)) media.mediaText = ''"
+        )
     page.hover(".query.correct")
     text, lines, background = page.evaluate(_LEAST_CONTRAST)
     assert text >= 4.5 and lines >= 3 and (background < 0.5) == (scheme == "dark")
@@ -285,7 +294,11 @@ def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
 
 def test_a_dark_page_prints_light(visit, made, browser):
     if browser.browser_type.name == "firefox":
-        pytest.skip("Playwright cannot print in Firefox")
+        pytest.skip("Playwright cannot emulate media in Firefox")
     page = visit(made(_hard))
-    page.emulate_media(color_scheme="dark", media="print")
-    assert page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor") == "rgb(255, 255, 255)"
+
+    def background(**media):
+        page.emulate_media(**media)
+        return page.evaluate("getComputedStyle(document.querySelector('.card')).backgroundColor")
+
+    assert background(color_scheme="dark") != background(media="print") == "rgb(255, 255, 255)"

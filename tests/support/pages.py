@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -17,11 +18,12 @@ MARKUP = "</script><script>window.ran = 1</script><img src=x onerror='window.ran
 PHONE, DESKTOP = 390, 1280
 LONG_NAME = "some-laboratory/Some-Model-3.1-70B-Instruct-Distilled-From-A-Larger-One-FP8-dynamic"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-# Whatever Firefox would fetch for itself, it finds itself offline.
-_OFFLINE = {
+_FIREFOX = {
     "datareporting.policy.dataSubmissionEnabled": False,
     "toolkit.telemetry.enabled": False,
     "network.dns.disabled": True,
+    # Playwright loses a page that comes back from the cache of visited ones.
+    "browser.sessionhistory.max_total_viewers": 0,
 }
 
 
@@ -30,7 +32,7 @@ def launch(playwright, name):
     programs = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}[name]
     if not (program := next(filter(None, map(shutil.which, programs)), None)):
         pytest.skip(f"{name} is not on PATH")
-    options = {"args": _QUIET} if name == "chromium" else {"channel": "moz-firefox", "firefox_user_prefs": _OFFLINE}
+    options = {"args": _QUIET} if name == "chromium" else {"channel": "moz-firefox", "firefox_user_prefs": _FIREFOX}
     return getattr(playwright, name).launch(executable_path=program, timeout=120_000, **options)
 
 
@@ -38,7 +40,8 @@ def sheets_of(page):
     """The text of each printed sheet."""
     from pdfminer.high_level import extract_text
 
-    return [" ".join(sheet.split()) for sheet in extract_text(io.BytesIO(page.pdf())).split("\f")[:-1]]
+    text = unicodedata.normalize("NFKC", extract_text(io.BytesIO(page.pdf())))
+    return [" ".join(sheet.split()) for sheet in text.split("\f")[:-1]]
 
 
 def page_of(run):
@@ -74,8 +77,9 @@ def hard_run(count=160, gpus=8):
         [position not in (3, 5, 7) for position in range(count)],
         devices=[GPU | {"id": f"gpu{index}", "name": "NVIDIA H100 80GB HBM3"} for index in range(gpus)],
         model=LONG_NAME,
-        end=lambda position: {"category": f"Level {position % 3 + 1}, of questions that need the web"}
-        | special.get(position, {}),
+        end=lambda position: (
+            {"category": f"Level {position % 3 + 1}, of questions that need the web"} | special.get(position, {})
+        ),
     )
 
     def renamed(line):

@@ -35,7 +35,7 @@ function explain(element) {
 
 for (const event of ["mouseover", "focusin", "click"]) {
   addEventListener(event, ({ target }) => {
-    const term = target.closest?.(".term");
+    const term = target.closest?.(".term") ?? document.querySelector(".term:focus");
     meaning.hidden = !term;
     if (!term) return;
     meaning.textContent = entries.get(term.textContent.toLowerCase()).lastChild.textContent;

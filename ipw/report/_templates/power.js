@@ -1,5 +1,5 @@
-// Pointing at a plot of power names the queries that ran at the highest moment near the pointer.
-const REACH_PIXELS = 5, MOST_NAMED = 6;
+// Pointing at a plot of power names the queries that ran there. A peak within reach draws the pointer to it.
+const REACH_PIXELS = 5, NOTABLY = 1.05, MOST_NAMED = 6;
 
 function runningBetween(start, end) {
   const overlap = (row) => Math.min(end, columns.start[row] + columns.length[row]) - Math.max(start, columns.start[row]);
@@ -33,8 +33,9 @@ function watch(figure) {
   function point({ clientX }) {
     const { left, width } = plot.getBoundingClientRect();
     const away = (step) => Math.abs(left + (width * step.middle) / right - clientX);
-    const least = Math.min(...steps.map(away));
-    show(highest(steps.filter((step) => away(step) <= Math.max(least, REACH_PIXELS))));
+    const nearest = steps.reduce((best, step) => (away(step) < away(best) ? step : best));
+    const peak = highest([nearest, ...steps.filter((step) => away(step) <= REACH_PIXELS)]);
+    show(peak.watts > NOTABLY * nearest.watts ? peak : nearest);
   }
 
   plot.addEventListener("pointermove", (event) => held || point(event));
@@ -51,6 +52,7 @@ function watch(figure) {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (move) show(steps[steps.indexOf(current) + move] ?? current);
   });
+  readout.role = "status";
   figure.querySelector(".axis.x").after(readout);
   figure.lastElementChild.append(make("span", "screen", " Point at the plot to see which query ran."));
   show(highest(steps), "Peak at");

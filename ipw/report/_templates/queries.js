@@ -119,7 +119,7 @@ async function follow() {
 }
 
 for (const name of shown) {
-  const heading = head.appendChild(make("th", isText(name) ? "text" : "", explain(make("button", "", about.headings[name]))));
+  const heading = head.appendChild(make("th", isText(name) ? "text" : "", explain(make("button", "", about.headings[name].replace(/ J$/, "\u00a0J")))));
   heading.addEventListener("click", () => {
     const up = heading.ariaSort ? heading.ariaSort === "descending" : isText(name);
     remember({ sort: name, up: up ? "1" : "" });
