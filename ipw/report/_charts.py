@@ -129,7 +129,9 @@ def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Sum
     notes = {
         f"The line is the mean of each {figure(seconds[-1] / len(means), 2)} s.": averaged,
         f"The highest {step} drew {figure(peak)} W.": True,
-        "A band's height is its share of the calls' time.": ((shares > 0.01) & (shares < 0.99)).any(),
+        "The bands show time, not watts: each is as high as its share of the calls' time.": (
+            (shares > 0.01) & (shares < 0.99)
+        ).any(),
         "The line breaks where readings are missing.": np.isnan(means).any(),
         "Recordings are laid end to end.": len(power.starts_unix) > 1,
         "Idle power is unknown.": idle is None,
