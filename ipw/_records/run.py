@@ -113,3 +113,8 @@ class RunRecord(Stamp, RunFacts):
 def is_open_ended(record: RunFacts) -> bool:
     """Whether someone else chose the queries, so that their number is not known beforehand."""
     return record["dataset"]["count"] is None
+
+
+def count_of(record: RunFacts) -> int:
+    """How many questions ipw itself chose: none, in an open-ended run."""
+    return record["dataset"]["count"] or 0

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ipw._records.forecast import Costs, Forecast, RunForecast
 from ipw._records.note import Note
+from ipw._records.run import count_of
 from ipw._records.summary import Metric
 from ipw._settings import RunConfig
 from ipw._settings.file import read_yaml, resolve_config
@@ -143,22 +144,23 @@ class Planner:
             raise IpwError(f"Every query of the pilot failed: {results.queries.error.iloc[0]}")
         fresh = results.queries.start_unix[results.queries.start_unix > began_unix]
         setup_seconds = float(fresh.min() - began_unix) if len(fresh) else config.idle_seconds
-        scope, dataset = results.record["energy_scope"], results.record["dataset"]
-        available, sample = math.inf if endless else dataset["available"], _fair_sample(results, self._size(config))
+        scope, count = results.record["energy_scope"], count_of(results.record)
+        available = math.inf if endless else results.record["dataset"]["available"] or count
+        sample = _fair_sample(results, self._size(config))
         need = needed(sample, scope, self._within, available)
         if need["passes"] is None and config.repeats > 1 and sample.correct.any():
             # The questions do not suffice, and only a second pass shows what passes give.
             sample = _fair_sample(results := ask(2), self._size(config))
             need = needed(sample, scope, self._within, available)
-        seconds, joules, usd = totals(sample, scope, dataset["count"], config.repeats, config.concurrency)
+        seconds, joules, usd = totals(sample, scope, count, config.repeats, config.concurrency)
         kwh = _scaled(joules, 1 / _JOULES_PER_KWH)
         is_electricity = self._usd_per_kwh is not None and usd["value"] is None and kwh["value"] is not None
         warnings = [Note(**own) for own in results.summary["warning_records"]]
         return {
             "label": label,
             "path": str(results.path),
-            "queries": dataset["count"] * config.repeats,
-            "questions": dataset["count"],
+            "queries": count * config.repeats,
+            "questions": count,
             "passes": config.repeats,
             "pilot_queries": len(sample),
             "seconds": seconds,

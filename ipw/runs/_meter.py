@@ -73,7 +73,7 @@ class Meter:
         recording, stack, self._open = self._recording, self._open, None
         assert stack
         with stack:
-            recording.__exit__(*error)
+            recording.__exit__(error)
             if self._queries:
                 from ipw.runs._meter_record import complete
 

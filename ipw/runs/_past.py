@@ -7,6 +7,7 @@ import numpy as np
 
 from ipw._records.blame import blame_of
 from ipw._records.calls import lacks_counts
+from ipw._records.run import count_of
 from ipw.analysis import load, read_journal
 from ipw.store import RunFolder
 
@@ -39,13 +40,13 @@ class Past:
 
     def has_passes(self, folder: RunFolder, passes: int) -> bool:
         """Whether the first `passes` passes are whole."""
-        return sum(repeat < passes for repeat, _ in self.done) == passes * (folder.record["dataset"]["count"] or 0)
+        return sum(repeat < passes for repeat, _ in self.done) == passes * count_of(folder.record)
 
 
 def pilot_order(folder: RunFolder) -> list[int]:
     """The run's positions at random, since the first questions of a file are no fair sample of it."""
     chance = np.random.default_rng(folder.record["config"]["seed"] or 0)
-    return list(chance.permutation(folder.record["dataset"]["count"]).tolist())
+    return list(chance.permutation(count_of(folder.record)).tolist())
 
 
 def past_of(folder: RunFolder, *, retry_errors: bool) -> Past:

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ipw._records.run import RunFacts, RunRecord, is_open_ended
+from ipw._records.run import RunFacts, RunRecord, count_of, is_open_ended
 from ipw._secrets import HIDDEN, masked
 from ipw._settings import RunConfig
 from ipw._settings.field import checked, field_named
@@ -97,12 +97,12 @@ def go_on(
 
 def counts_of(record: RunFacts) -> tuple[int, ...]:
     """Each number of questions that the run has had, and last the one that it has."""
-    return (*record["dataset"].get("extended_from", ()), record["dataset"]["count"])
+    return (*record["dataset"].get("extended_from", ()), count_of(record))
 
 
 def _extended(record: RunRecord, config: RunConfig) -> RunRecord:
     """The record with the questions and passes of `config`, which may not be fewer."""
-    count, before, grown = record["dataset"]["count"], record["config"], record.copy()
+    count, before, grown = count_of(record), record["config"], record.copy()
     for flag, had, wanted in (
         ("--max-queries", count, config.max_queries),
         ("--repeats", before["repeats"], config.repeats),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from ipw._records.heard import HeardLine, Prompt, ReplyLine, RequestLine
 from ipw._secrets import scrub
 from ipw.agents._json import at, objects
-from ipw.agents._outside.command_line import Command, _holds_a_key, environment_for
+from ipw.agents._outside.command_line import Command, _holds_a_key, environment_for, key_variables
 from ipw.agents._outside.prompts import after_last_reply, bare_prompts, chat_prompt, mark_of, messages_of
 from ipw.agents._outside.proxy import Heard, Proxy
 from ipw.agents._outside.wire import tool_results
@@ -22,13 +22,14 @@ _KEPT_RESULT_CHARACTERS = 20_000
 
 @contextlib.contextmanager
 def listening(
-    connection: Connection, prices: Prices, add: Callable[[HeardLine], object]
+    connection: Connection, prices: Prices, add: Callable[[HeardLine], object], *, keep_models: bool
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """The proxy's address, and the environment that leads a program to it. `add` is called on the proxy's thread."""
     listener = _Listener(connection.model.id, prices, add)
-    with contextlib.closing(Proxy(connection)) as proxy, proxy.listening(listener.hear) as key:
+    with contextlib.closing(Proxy(connection, keep_models=keep_models)) as proxy, proxy.listening(listener.hear) as key:
         listener.key = key
-        yield proxy.url, environment_for(Command([], {}), proxy.url, proxy.real_key) | {"OPENAI_API_KEY": key}
+        url = proxy.url_for(key)
+        yield url, environment_for(Command([], {}), url, proxy.real_key) | key_variables(key)
 
 
 def storable(arguments: list[str]) -> list[str]:
@@ -96,7 +97,7 @@ class _Listener:
                 for own, call in zip(ids, said.calls, strict=True)
             ],
             "mark": mark_of(said.text, ids),
-            "truncated": reader.is_truncated(reader.usage),
+            "truncated": heard.relay.exchange.writes and reader.is_truncated(reader.usage),
             # The prices are those of the run's own model.
             "bill": self._prices.of(spans if facts.get("model") == self._model else ()),
         }

@@ -1,19 +1,16 @@
 """Verdicts from a table with `correct`, and `query_id` or `question`."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ipw.datasets import Row, key_of, read_rows
+from ipw.datasets import key_of, read_rows, score_of
 from ipw.errors import UsageError
 from ipw.runs._record.matching import Matched, Metrics
 from ipw.runs._record.queries import Query, Sorted, Verdict
 
-_WORDS = dict.fromkeys(["true", "t", "yes", "y", "correct", "c", "right", "pass", "passed"], 1.0)
-_WORDS |= dict.fromkeys(["false", "f", "no", "n", "incorrect", "i", "wrong", "fail", "failed"], 0.0)
 _WORD = re.compile(r"\w+")
 _BY_ID = "Give each row the id that its calls send in the header X-IPW-Query."
 _BY_TEXT = "Each question must be in one query's first request. Where it is in several, use the header X-IPW-Query."
@@ -62,19 +59,9 @@ def _entries(path: Path, column: str) -> Iterator[_Entry]:
                 f"{row.place} needs {column}, and query_id or question (found: {', '.join(row.cells):.200}). "
                 "Rename the columns, or name the verdicts' column with --verdict-metric."
             )
-        name, repeat, question, verdict = (row.optional(held.get(key_of(own), own)) for own in names)
-        if verdict is not None:
-            yield _Entry(name and name.strip(), repeat and repeat.strip(), question, _score(row, verdict))
-
-
-def _score(row: Row, verdict: str) -> float:
-    try:
-        score = _WORDS[word] if (word := verdict.strip().casefold()) in _WORDS else float(word.replace(",", "."))
-    except ValueError:
-        score = math.nan
-    if not 0 <= score <= 1:
-        raise UsageError(f"{row.place}: {verdict!r:.40} is no verdict. Write true or false, 1 or 0, or leave it empty.")
-    return score
+        name, repeat, question = (row.optional(held.get(key_of(own), own)) for own in names[:3])
+        if (score := score_of(row, held[key_of(column)])) is not None:
+            yield _Entry(name and name.strip(), repeat and repeat.strip(), question, score)
 
 
 def _askers(questions: list[str], queries: list[Query]) -> dict[object, list[Query]]:

@@ -1,6 +1,7 @@
 """A whole recording of a command: set up, run it behind the proxy, gather its queries, and report."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import logging
 import platform
@@ -19,6 +20,7 @@ from ipw._settings import RunConfig
 from ipw.agents import listening, maker_for, storable
 from ipw.errors import IpwError, UsageError
 from ipw.models import Connection, Prices, allow_connections, check_spec
+from ipw.runs._code import code_of
 from ipw.runs._counters import logging_counters
 from ipw.runs._pauses import Pauses
 from ipw.runs._provenance import _PACKAGES, machine_facts, settings_of, stored
@@ -33,6 +35,12 @@ from ipw.store import Hider, RunFolder, check_writable
 from ipw.telemetry import Sampler
 
 _MOST_STREAMS = 1024
+_OF_REQUESTS = {
+    "temperature": "the temperature",
+    "max_tokens": "the cap",
+    "reasoning_effort": "the reasoning effort",
+    "model_params": "the model's parameters",
+}
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|uvx?|run")
 
 _log = logging.getLogger("ipw")
@@ -49,8 +57,8 @@ def record_command(
 ) -> Outcome:
     """Do what `ipw record` does. An error from before the folder is made is raised."""
     check_command(arguments)
-    if config.temperature is not None or config.max_tokens is not None:
-        raise UsageError("ipw record leaves requests as they are. Set the temperature and the cap in your command.")
+    if given := [name for name in _OF_REQUESTS if getattr(config, name) not in (None, {})]:
+        raise UsageError(f"ipw record leaves requests as they are. Set {_OF_REQUESTS[given[0]]} in your command.")
     check_writable(config.output_dir)
     check_spec(config.model, config.base_url)
     allow_connections(_MOST_STREAMS)
@@ -60,7 +68,10 @@ def record_command(
         for warning in sampler.facts["warnings"]:
             _log.warning("Note: %s", warning)
         prices, stopped_by = Prices(connection), None
-        with _Calls(needs_text=bool(verdicts)) as calls, listening(connection, prices, calls.add) as (url, environment):
+        with (
+            _Calls(needs_text=bool(verdicts)) as calls,
+            listening(connection, prices, calls.add, keep_models=config.keep_models) as (url, environment),
+        ):
             facts = _facts(config, connection, sampler, prices, storable(arguments), name)
             folder = RunFolder.create(config.output_dir, facts)
             stack.enter_context(folder.locked())
@@ -184,6 +195,7 @@ def _facts(
         "working_directory": str(Path.cwd()),
         "agent_facts": {"kind": "record", "arguments": arguments},
         "requests": {"api": None, "refused": []},
+        "code": code_of(dataclasses.replace(config, agent_command=shlex.join(arguments))),
         "price": prices.facts,
         "verification": kept(facts),
         "versions": {

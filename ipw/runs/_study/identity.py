@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ipw._records.calls import ToolFacts
+from ipw._records.run import count_of
 from ipw._records.study import CellRecord
 from ipw._settings import RunConfig
 from ipw.errors import IpwError
@@ -72,7 +73,7 @@ def place(plan: Plan, found: list[Found]) -> dict[str, Placed]:
                     if name == last or cell.label not in reasons:
                         reasons[cell.label] = misfit
                 else:
-                    lacking, repeats = own.questions - run.record["dataset"]["count"], run.record["config"]["repeats"]
+                    lacking, repeats = own.questions - count_of(run.record), run.record["config"]["repeats"]
                     claims.append((lacking, name != last, not is_named, -repeats, name, cell.label))
         if last in runs and identities[last] not in its:
             reasons.setdefault(cell.label, f"its {_changed_settings(cell, runs[last])} changed")
@@ -103,7 +104,7 @@ def claim(placed: Placed) -> None:
 
 def _misfit(cell: Cell, found: Found, run: RunFolder) -> str | None:
     """Why a run with the cell's settings cannot become the cell's."""
-    if run.record["dataset"]["count"] > found.questions:
+    if count_of(run.record) > found.questions:
         return f"its run has more questions than the {found.questions} that it now asks for"
     if run.record["dataset"]["fingerprint"] != found.fingerprints.get(counts_of(run.record)):
         return f"the questions of {cell.config.dataset}, their answers or their attachments have changed"

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
+from ipw._records.run import count_of
 from ipw.errors import IpwError
 from ipw.runs._past import past_of
 from ipw.runs._provenance import stored, with_packages
@@ -40,7 +41,7 @@ def steps_left(placed: Placed, retry_errors: bool, *, afresh: bool = False) -> l
     if not afresh:
         with contextlib.suppress(IpwError):
             folder = RunFolder(placed.path)
-            if folder.record["dataset"]["count"] < placed.found.questions:
+            if count_of(folder.record) < placed.found.questions:
                 return steps
             pasts = {retry: past_of(folder, retry_errors=retry) for retry in {False, retry_errors}}
             steps = [step for step in steps if not pasts[step.retry_errors].has_passes(folder, step.passes)]
