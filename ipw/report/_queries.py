@@ -96,7 +96,7 @@ def queries_of(results: Results) -> Queries:
 
 
 def _columns(results: Results) -> tuple[dict[str, str], dict[str, list[str | float | None]]]:
-    """The headings of the columns that have something to show; and those columns, with each query's time in the plot."""
+    """The headings of the columns that have something to show, and their cells with each query's time in the plot."""
     queries, summary = results.queries, results.summary
     columns: dict[str, list[str | float | None]] = {
         "query_id": [*map(inert, queries.query_id)],

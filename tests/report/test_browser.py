@@ -37,7 +37,7 @@ def browser(request):
 
 @pytest.fixture
 def visit(browser):
-    """Opens a file, and afterwards checks that the page fits, asked for nothing, logged nothing and ran no outside text."""
+    """Opens a file, then checks that the page fit, asked for nothing, logged nothing and ran no outside text."""
     page, logged, asked = browser.new_page(), [], []
     page.set_default_timeout(15_000)
     page.on("console", lambda message: logged.append(message.text))
@@ -207,7 +207,7 @@ def test_every_row_of_20000_opens_in_a_page_under_10_mb(visit, made):
 def test_a_phone_has_the_joules_of_every_table_in_view(visit, made, make):
     page = visit(made(make), PHONE)
     cells = page.locator(".stacks td, .query .joules").evaluate_all(
-        "cells => cells.map(cell => [cell.innerText, cell.getBoundingClientRect().right, cell.scrollWidth - cell.clientWidth])"
+        "all => all.map(td => [td.innerText, td.getBoundingClientRect().right, td.scrollWidth - td.clientWidth])"
     )
     assert any(text.startswith("J per correct answer") for text, _, _ in cells)
     assert all(0 < right < PHONE - 20 and not hidden for _, right, hidden in cells)
@@ -216,7 +216,8 @@ def test_a_phone_has_the_joules_of_every_table_in_view(visit, made, make):
 @pytest.mark.parametrize("make", [_hard, _comparison])
 def test_a_desktop_shows_whole_ids_and_text_that_fits(visit, made, make):
     page = visit(made(make))
-    clipped = """all => all.filter(own => own.scrollWidth > own.clientWidth && getComputedStyle(own).textOverflow != "ellipsis")
+    clipped = """all => all.filter(own => own.scrollWidth > own.clientWidth
+        && getComputedStyle(own).textOverflow != "ellipsis")
         .map(own => own.innerText)"""
     assert page.locator(".scroll, td, th, .card").evaluate_all(clipped) == []
     if make is _hard:
@@ -266,7 +267,8 @@ _LEAST_CONTRAST = """() => {
     const pair = [light(behind(own)), light([own instanceof SVGTextContentElement ? style.fill : style.color])];
     return Math.max(...pair) / Math.min(...pair);
   }));
-  const worded = [...document.querySelectorAll("body *")].filter((own) => own.checkVisibility() && own.firstChild?.data?.trim());
+  const worded = [...document.querySelectorAll("body *")]
+    .filter((own) => own.checkVisibility() && own.firstChild?.data?.trim());
   return [least(worded), least([...document.querySelectorAll("path")]), light(behind(document.body))];
 }"""
 
