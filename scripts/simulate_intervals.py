@@ -1,4 +1,4 @@
-"""Check the intervals against a simulated benchmark whose truth is known, and print the tables of docs/statistics.md.
+"""Check the intervals against a simulated benchmark whose truth is known, and print the tables of docs/accuracy.md.
 
 Usage: python scripts/simulate_intervals.py [TRIALS]
        python scripts/simulate_intervals.py queue|ledger|gate [TRIALS]
@@ -132,7 +132,7 @@ def gated(change: Change, trials: int, limit: float = 1.1) -> tuple[float, float
 
 
 def main_gate(trials: int = 1000) -> None:
-    """Print the two tables of docs/gate.md."""
+    """Print the gate's two tables of docs/accuracy.md."""
     machines = {"Tokens": Change(by="tokens"), "Joules, drift 3%": Change(), "Joules, drift 15%": Change(drift=0.15)}
     changes = {"Twins": {}, "2x the calls": {"work": 2}, "1.3x the calls": {"work": 1.3}}
     changes |= {"2x the joules per token": {"price": 2}, "1.3x the joules per token": {"price": 1.3}}

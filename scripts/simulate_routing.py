@@ -1,4 +1,4 @@
-"""Check by_category against simulated benchmarks whose truth is known, and print the table of docs/route.md.
+"""Check by_category against simulated benchmarks whose truth is known, and print its table of docs/accuracy.md.
 
 Usage: python -m scripts.simulate_routing [TRIALS]
 """
