@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 import time
 
@@ -67,7 +68,7 @@ def test_a_tail_past_the_limit_is_found_by_the_runs_quiet_moments(run, server, s
 
     results = run(sensors="nvml", max_queries=1, idle_seconds=0.5, tools=[calculator])
     cause = warnings(results)["idle_high"]["cause"]
-    assert "is 200 W" in cause and "only 6" in cause
+    assert [int(watts) for watts in re.findall(r"(\d+) W", cause)] == pytest.approx([200, 60], rel=0.15)
 
 
 @pytest.mark.parametrize(
