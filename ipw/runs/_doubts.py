@@ -20,6 +20,7 @@ class Doubts:
         self._streak: list[Key] = []
         self._in_streaks: set[Key] = set()
         self._looked_at = 0
+        self._served_unix = 0.0
 
     @property
     def call_for_a_look(self) -> bool:
@@ -27,8 +28,11 @@ class Doubts:
         return len(self._streak) >= max(self._looked_at + STREAK, 2 * self._looked_at)
 
     def hold(self, attempt: Attempt) -> None:
-        """Take an attempt that has a `blame`."""
+        """Take an attempt that has a `blame`, or that timed out in a call, as all do at a server that hangs."""
         self.held.append(attempt)
+        # Timeouts come in waves, and a look would empty the batch of a server that has served meanwhile.
+        if not attempt.blame and attempt.episode.start_unix < self._served_unix:
+            return
         self._streak.append(attempt.key)
         if len(last := set(self._streak[-2:])) > 1:
             self._in_streaks |= last
@@ -36,6 +40,7 @@ class Doubts:
     def cleared_by(self, success: Attempt) -> Iterator[tuple[Attempt, bool]]:
         """Each attempt that had failed before `success` began, and whether it is to be asked again."""
         self._streak, self._looked_at = [], 0
+        self._served_unix = max(self._served_unix, success.end_unix)
         return self._settled([own for own in self.held if own.end_unix <= success.episode.start_unix])
 
     def cleared_by_a_ping(self) -> Iterator[tuple[Attempt, bool]]:

@@ -171,9 +171,12 @@ class Runner:
                 self._write(attempt, "suspended")
                 return
             attempt.episode.flags.add("stood_still")
-        if attempt.find_blame(is_metered=self._is_metered):
+        hung_up = attempt.error and attempt.left_a_call
+        if attempt.find_blame(is_metered=self._is_metered) or (
+            hung_up and not self._drain.is_needed(len(self._running))
+        ):
             self._doubts.hold(attempt)
-        elif attempt.error and attempt.left_a_call and self._drain.is_needed(len(self._running)):
+        elif hung_up:
             self._abandoned.append(attempt)
             for other in self._running:
                 other.episode.flags.add("overlaps_stray_work")
@@ -192,11 +195,13 @@ class Runner:
                 for attempt in abandoned:
                     attempt.lasts_until(drained_unix)
             elif held:
-                ping(self._setup.connection, PING_SECONDS)
+                all_answered = all(attempt.blame for attempt in held)
+                ping(self._setup.connection, PING_SECONDS if all_answered else self._drain.limit_seconds)
         except (ModelError, QueryTimeoutError) as error:
             # A server that hangs at the same question twice may have been given an endless one.
-            held += [own for own in abandoned if own.key not in self._past.failed_before]
-            abandoned[:] = [own for own in abandoned if own not in held]
+            for attempt in [own for own in abandoned if own.key in self._past.failed_before]:
+                abandoned.remove(attempt)
+                self._write(attempt)
             if isinstance(error, QueryTimeoutError):
                 error = ModelError("The model server takes calls, and does not answer them.")
             raise OutageError(f"The server no longer serves. {masked(str(error))}", error) from None
@@ -276,7 +281,5 @@ class Runner:
         self._beginning.clear()
         for attempt in self._running:
             attempt.close()
-        for attempt in self._abandoned:
-            self._write(attempt)
-        for attempt in self._doubts.held:
+        for attempt in self._abandoned + self._doubts.held:
             self._write(attempt, "server")

@@ -18,7 +18,7 @@ from tests.models.test_refusals import through_the_proxy
 from tests.support.meter import Meter
 from tests.support.night import BUSY_WATTS, Night, questions
 from tests.support.processes import Background, wait_until
-from tests.support.server import Raw
+from tests.support.server import Raw, say
 
 
 @pytest.fixture
@@ -86,6 +86,19 @@ def test_a_login_page_in_place_of_the_server_stops_the_run(night, settings, agen
     server.on[1] = lambda: setattr(server, "script", [Raw("<html>Sign in</html>")])
     with pytest.raises(IpwError, match="not JSON"):
         ipw.run(**settings(server, agent=agent))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [say("", finish="abort"), say("", finish="error"), Raw({}), Raw({"error": {"message": "No worker"}})],
+    ids=["abort", "error", "empty", "error body"],
+)
+def test_an_outage_behind_status_200_stops_the_run(night, settings, tmp_path, reply):
+    server = night()
+    server.on[1] = lambda: setattr(server, "script", [reply])
+    with pytest.raises(IpwError, match="no longer serves"):
+        ipw.run(**settings(server))
+    assert ipw.load(only_run(tmp_path)).queries.status.tolist() == ["ok", "ok"]
 
 
 def test_a_server_that_answers_a_ping_and_fails_every_query_stops_the_run(night, settings, main):
@@ -180,6 +193,46 @@ def test_a_server_that_hangs_is_no_timeout_of_the_model(night, settings, tmp_pat
         ipw.run(**settings(server, 3, query_timeout=0.7))
     server.long.clear()
     assert ipw.resume(only_run(tmp_path)).summary["correct"] == 3
+
+
+def as_vllm(server):
+    """It is known to stop at a hang-up, so a batch is not emptied for a timeout."""
+    server.pages["/v1/models"] = {"data": [{"id": "m", "owned_by": "vllm"}]}
+    return server
+
+
+def test_nor_is_one_that_hangs_under_a_batch(night, settings, tmp_path, monkeypatch):
+    def hang():
+        serve = server.script
+        server.script = lambda request: mended.wait() and serve(request)
+
+    monkeypatch.setattr(_drain, "_MOST_WAIT_SECONDS", 0.3)
+    server, mended = as_vllm(night(slots=8)), threading.Event()
+    server.on[2] = hang
+    with pytest.raises(IpwError, match="does not answer"):
+        ipw.run(**settings(server, 40, concurrency=6, query_timeout=1))
+    mended.set()
+    assert set(ipw.load(folder := only_run(tmp_path)).queries.status) <= {"ok"}
+    assert len((folder / "journal.jsonl").read_text().splitlines()) < 2 * 40
+
+
+def test_timeouts_in_a_batch_that_is_being_served_are_the_models_and_do_not_empty_it(night, settings):
+    server = as_vllm(night(seconds=0.3, slots=99))
+    server.long = dict.fromkeys(range(1, 7), 30)
+    results = ipw.run(**settings(server, 16, concurrency=7, query_timeout=1.5))
+    assert results.queries.status.tolist() == ["ok"] + ["timeout"] * 6 + ["ok"] * 9
+    assert sorted(server.asked) == list(range(16)) and "server_interrupted" not in codes(results)
+
+
+def test_a_timeout_whose_drain_is_interrupted_is_asked_again(night, settings, tmp_path):
+    def interrupt_the_ping():
+        server.on[None] = lambda: os.kill(os.getpid(), signal.SIGINT)
+
+    server = night()
+    server.long[1], server.on[1] = 2, interrupt_the_ping
+    with pytest.raises(KeyboardInterrupt):
+        ipw.run(**settings(server, 3, query_timeout=1))
+    assert ipw.load(only_run(tmp_path)).queries.status.tolist() == ["ok"]
 
 
 @pytest.mark.parametrize("limit", [{}, pytest.param({"query_timeout": 1.2}, marks=pytest.mark.slow)])
