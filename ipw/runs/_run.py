@@ -6,6 +6,7 @@ import errno
 import logging
 import os
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,16 +66,19 @@ def start(
     name: str | None = None,
     passes: int | None = None,
     pilot: int | None = None,
+    on_folder: Callable[[RunFolder], object] = lambda folder: None,
 ) -> Outcome:
     """Set up, record and report. An error from before the folder is made is raised.
 
-    With `pilot`, only so many of the questions are asked, and the run is left unfinished.
+    With `pilot`, only so many of the questions are asked, and the run is left unfinished. `on_folder` is called
+    before any is.
     """
     check_writable(config.output_dir)
     with contextlib.ExitStack() as stack:
         setup = stack.enter_context(set_up(config))
         folder = RunFolder.create(config.output_dir, record_of(setup), name)
         stack.enter_context(folder.locked())
+        on_folder(folder)
         past, passes = Past(), passes or config.repeats
         past.narrow_to(pilot, folder, passes)
         return record_and_report(setup, folder, past, passes, on_progress)

@@ -70,7 +70,7 @@ def list_cells(study: Path, cells: list[ListedCell]) -> None:
 
 
 def cell_record(run: Path) -> CellRecord | None:
-    """An older study's cell has none, nor has one that was killed in its first pass."""
+    """An older study's cell has none, nor has one that was killed before its first query."""
     with contextlib.suppress(OSError, ValueError):
         return cast(CellRecord, json.loads((run / "cell.json").read_bytes()))
     return None

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import sys
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 
 import ipw
 from ipw.runs._study.server import read_server
+from tests.support.processes import Background, wait_until
 from tests.support.server import say
 
 ONE = {"model": ["a"]}
@@ -67,6 +69,20 @@ def test_an_edited_attachment_document_or_tool_is_noticed(plan, main):
     for edited, cause in causes.items():
         Path(edited).write_text(Path(edited).read_text().replace("old", "new").replace("upper", "lower"))
         assert cause in main("study", file, "--dry-run").stdout
+
+
+@pytest.mark.slow
+def test_an_edit_is_noticed_after_a_kill_in_the_first_pass(plan, server, main):
+    Path("study_tool.py").write_text("def shout(text: str):\n    'Shout.'\n    return text.upper()\n")
+    file, killed = plan(dataset=questions("1", "1"), tools=["study_tool:shout"], grid=ONE), threading.Event()
+    server.script = lambda request: (len(server.requests) < 2 or killed.wait()) and say("FINAL ANSWER: 1")
+    with Background("study", file) as study:
+        wait_until(lambda: len(server.requests) == 2)
+        study.kill()
+    killed.set()
+    Path("study_tool.py").write_text(Path("study_tool.py").read_text().replace("upper", "lower"))
+    ended = main("study", file)
+    assert ended.returncode == 0 and "starts afresh: the file study_tool.py has changed" in ended.stderr
 
 
 def test_only_current_cells_are_compared_and_exported_by_name_as_often_as_asked(plan, server, main):

@@ -78,8 +78,14 @@ def advance(step: Step, path: Path, on_progress: OnProgress = None) -> str | Non
                 )
             else:
                 config = dataclasses.replace(cell.config, output_dir=str(path.parent))
-                outcome = start(config, on_progress, name=path.name, passes=step.passes, pilot=step.pilot)
-                write_cell_record(path, placed.record)
+                outcome = start(
+                    config,
+                    on_progress,
+                    name=path.name,
+                    passes=step.passes,
+                    pilot=step.pilot,
+                    on_folder=lambda folder: write_cell_record(folder.path, placed.record),
+                )
         results = outcome.unwrapped()
     except Exception as error:
         return str(error) if isinstance(error, IpwError) else f"{type(error).__name__}: {error}"
