@@ -17,6 +17,9 @@ from ipw.analysis._pairs import Side
 from ipw.analysis._results import Results
 from ipw.analysis._work import has_work_moved
 
+# These say that a run's figures are not those of the model as it was meant to run, so its rank means little.
+_GRAVE = ("concurrency_not_reached", "machine_under_devices", "model_not_metered", "wrong_gpu")
+
 
 def across_benchmarks(runs: list[Results], grid: Grid, pairs: Counter[str | None]) -> Iterator[str]:
     """The caveats that hold for each benchmark by itself. `pairs` counts those of each."""
@@ -70,6 +73,8 @@ def caveats(
             yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed, and count as wrong."
         if replaced := run.summary["replaced"]:
             yield f"In {side.label}, {replaced_in_words(replaced)}"
+        grave = {note["code"]: note["cause"] for note in run.summary["warning_records"] if note["code"] in _GRAVE}
+        yield from (f"{side.label}: {cause}" for cause in grave.values())
     if bounded := [side.label for side in sides if side.lower_bound]:
         yield f"The {by} of {listed(bounded)} are a lower bound: some calls' cost is unknown. So ranks may be wrong."
     if by == "tokens" and "model" in settings:

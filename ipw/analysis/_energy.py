@@ -13,6 +13,7 @@ from ipw.analysis._journal import Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
 from ipw.analysis._shared_calls import divide_shared_calls
+from ipw.analysis._whole_machine import under_its_devices
 from ipw.analysis._wrong_gpu import wrong_gpu
 from ipw.energy import Curve, Device, counted
 from ipw.store import RunFolder
@@ -80,7 +81,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
                 table[["prefill_joules", "decode_joules"]] = np.nan
         attempts.append(metered.queries)
         spans.append(metered.spans)
-        warnings += sensed.warnings
+        warnings += [*sensed.warnings, *under_its_devices(sensed, work, metered)]
         curves[start["recording"]] = {device.id: curve for device, curve in sensed.curves.items()}
         sensed_facts.append({"recording": start["recording"], "devices": metered.facts})
         counts = np.array([attempt.counts for attempt in recording.attempts])

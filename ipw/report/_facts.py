@@ -185,10 +185,11 @@ def _energy(summary: Summary) -> dict[str, str]:
     if machines := [own for own in summary["machines"] if own not in devices]:
         source = "estimated" if any(own["source"] == "estimate" for own in machines) else "measured"
         joules = sum(math.nan if own["joules"] is None else own["joules"] for own in machines)
-        shown["Whole machine"] = f"{figure(joules)} J {source}, of which its devices drew a part"
-        if wall := wall_parts(summary):
+        is_over = (wall := wall_parts(summary)).get("the rest", 0) < 0
+        shown["Whole machine"] = f"{figure(joules)} J {source}" + ", of which its devices drew a part" * (not is_over)
+        if wall:
             divided = ", ".join(f"{name} {percent(own / sum(wall.values()))}" for name, own in wall.items())
-            shown["At the wall"] = divided if wall["the rest"] >= 0 else _OVER_THE_WALL
+            shown["At the wall"] = _OVER_THE_WALL if is_over else divided
     if totals["joules"] and summary["energy_scope"] != "client":
         split = ", ".join(f"{name} {percent(joules / totals['joules'])}" for name, joules in parts_of(totals).items())
         shown["Split"] = ". ".join(filter(None, [split or "unknown", summary["energy_reasons"].get("tool_joules")]))

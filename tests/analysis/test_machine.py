@@ -44,7 +44,17 @@ def test_runs_on_unlike_devices_can_be_compared_by_their_machines(main):
     assert {row["basis"] for row in rows} == {"measured machine"}
     with pytest.raises(UsageError, match="Give --basis machine alone"):
         ipw.compare(runs, basis=["machine", "gpu"])
-    assert "400 J measured, of which its devices drew a part" in main("report", runs[0]).stdout
+
+
+@pytest.mark.parametrize(("devices", "warned"), [([GPU], False), ([GPU, ESTIMATE], False), ([GPU, CPU], True)])
+def test_a_meter_that_sees_less_than_the_measured_devices_is_warned_of_also_in_a_comparison(main, devices, warned):
+    runs = [recorded([100, 300], devices=[*devices, WALL]) for _ in range(2)]
+    codes = [note["code"] for note in ipw.load(runs[0]).summary["warning_records"]]
+    assert ("machine_under_devices" in codes) == warned
+    notes = " ".join(ipw.compare(runs, basis=["machine"], labels=["a", "b"]).notes)
+    assert ("b: wall saw 400 J, and the machine's own devices drew 800 J" in notes) == warned
+    if ESTIMATE not in devices:
+        assert ("400 J measured, of which its devices drew a part" in main("report", runs[0]).stdout) != warned
 
 
 def test_a_device_that_is_named_like_its_kind_leaves_the_kinds_column_whole():
