@@ -10,8 +10,6 @@ from ipw.energy._device import MOST_MISMATCH, Device, Gap, Source
 from ipw.energy._slow import held, is_slow
 from ipw.energy._ticks import tick_times
 
-# No single device draws this much, nor a whole machine that much, so a counter that says so has jumped.
-_MOST_WATTS, _MOST_MACHINE_WATTS = 10_000, 200_000
 _LONGEST_POWER_GAP_SECONDS = 5.0
 _POWER_STEP_SECONDS = 0.09
 # Reads that fail for no longer than this are bridged.
@@ -218,8 +216,7 @@ def _counted(device: Device, readings: Readings, power: Curve) -> Curve:
 
     fell = joules < 0
     joules[fell] += device.wrap_joules or np.nan
-    most_watts = _MOST_MACHINE_WATTS if device.kind == "machine" else _MOST_WATTS
-    jumped = ~(joules >= 0) | (joules > most_watts * np.maximum(seconds, step))
+    jumped = ~(joules >= 0) | (joules > device.most_watts * np.maximum(seconds, step))
     # A fall that the next reading undoes was a bad reading, so the rise after it means nothing either.
     jumped[1:] |= (fell & jumped)[:-1] & (values[2:] >= values[:-2])
     watts = joules / np.maximum(seconds, 1e-6)

@@ -34,6 +34,11 @@ class Device:
     host_meter: str | None = None
     includes_cpu: bool = False
 
+    @property
+    def most_watts(self) -> float:
+        """No such device draws more, so a reading that says so is false."""
+        return 200_000 if self.kind == "machine" else 10_000
+
     def record(self) -> DeviceRecord:
         """For JSON."""
         return cast(DeviceRecord, asdict(self))

@@ -44,7 +44,7 @@ def held(device: Device, unix: np.ndarray, watts: np.ndarray, last_seen: np.ndar
         if len(gaps) >= _TELLING_MOVES and shortest > 1.8 * step:
             faults = [f"moved only every {shortest:.1f} s, so its bounds may be too narrow for a step of {step:g} s"]
         step = min(step, shortest)
-    if not len(moved) and unix[-1] - unix[0] > _STUCK_STEPS * step:
+    if not len(moved) and (not watts[0] or unix[-1] - unix[0] > _STUCK_STEPS * step):
         faults = [f"reported {watts[0]:g} W throughout, so it may be stuck"]
     times = np.maximum.accumulate(times)
     # Each stretch between two moves is cut into whole steps, and the first and the last as far as they reach.

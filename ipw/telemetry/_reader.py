@@ -23,7 +23,7 @@ class Reader:
         self.device, self.reads, self.poll_seconds = device, dict(reads), poll_seconds
         if device.source == "estimate" and (watts := self.reads.pop("watts", None)):
             # The ledger takes recorded power for a measurement.
-            self.reads.setdefault("joules", _integrating(watts))
+            self.reads.setdefault("joules", _integrating(watts, device))
         # For each run that reads it.
         self.note: Note | None = None
         # By column: why its last failed read failed, and when the read that is under way began.
@@ -42,7 +42,7 @@ class Reader:
             self.failures[column] = HANGS
             return None
         try:
-            self.last[column] = value = _number(column, self.reads[column]())
+            self.last[column] = value = _number(column, self.reads[column](), self.device)
             return value
         except BaseException as error:
             # Each vendor's library has errors of its own, and none of them may end the recording.
@@ -68,22 +68,24 @@ class _NonsenseError(Exception):
     pass
 
 
-def _number(column: str, given: float) -> float:
+def _number(column: str, given: float, device: Device) -> float:
     try:
         value = float(given)
     except (TypeError, ValueError):
         value = math.nan
     if not math.isfinite(value) or (value < 0 and column != "temperature_c"):
         raise _NonsenseError(f"the read gave {given!r:.80}")
+    if column == "watts" and value > device.most_watts:
+        raise _NonsenseError(f"the read gave {value:.6g} W, which no {device.kind} draws")
     return value
 
 
-def _integrating(read_watts: Callable[[], float]) -> Callable[[], float]:
+def _integrating(read_watts: Callable[[], float], device: Device) -> Callable[[], float]:
     total, last = 0.0, (0.0, math.inf)
 
     def joules() -> float:
         nonlocal total, last
-        watts, now = _number("watts", read_watts()), time.perf_counter()
+        watts, now = _number("watts", read_watts(), device), time.perf_counter()
         total += (watts + last[0]) / 2 * max(now - last[1], 0)
         last = watts, now
         return total

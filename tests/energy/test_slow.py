@@ -71,3 +71,8 @@ def test_single_moments_of_a_changing_load_need_a_longer_run():
     given = readings(unix, watts=100 + 200 * (unix // 1 % 2))
     assert least_run_seconds(curve_of(meter(1), given)) == pytest.approx(50)
     assert least_run_seconds(curve_of(meter(1, "moment"), given)) > 2500
+
+
+def test_a_meter_that_never_leaves_0_watts_is_doubted_however_short_the_run():
+    given = polled(np.random.default_rng(0), lambda unix: 0 * unix, EPOCH, EPOCH + 10, 30, "moment")
+    assert curve_of(meter(30, "moment"), given).faults == ["reported 0 W throughout, so it may be stuck"]

@@ -121,12 +121,13 @@ def test_only_a_device_that_gives_no_number_is_faulty(sensor):
         npu({"watts": lambda: 0}, id="gpu", kind="gpu"),
         npu({"joules": counter(5)}, id="alone", kind="cpu", source="counter"),
         npu({"joules": counter(5), "watts": lambda: 0}, id="zero", kind="cpu", source="counter"),
-        *[npu({"watts": lambda v=v: v}, id=f"is{v}", kind="cpu") for v in (math.nan, -1, math.inf, None)],
+        *[npu({"watts": lambda v=v: v}, id=f"is{v}", kind="cpu") for v in (math.nan, -1, math.inf, None, 65535)],
     ]"""
     facts = opened(sensor(code))
     assert [id for id, found in facts["probe"].items() if not found["faulty"]] == ["gpu", "alone", "zero"]
     assert [f"{own['cause']} {own['remedy']}" for own in facts["warning_records"]] == facts["warnings"]
-    for record, value in zip(facts["warning_records"], ["nan", "-1", "inf", "None"], strict=True):
+    values = ["nan", "-1", "inf", "None", "65535 W, which no cpu draws"]
+    for record, value in zip(facts["warning_records"], values, strict=True):
         assert record["code"] == "sensor_unreadable" and f"(the read gave {value})" in record["cause"]
 
 

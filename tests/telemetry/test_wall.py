@@ -283,6 +283,29 @@ def test_a_plug_that_fails_gives_a_gap_and_the_other_sensors_go_on(site, sensor,
     assert {"hang": "no reply in", "nonsense": "not a JSON"}[fault] in " ".join(meter.summary["warnings"])
 
 
+def gpus_at(*watts):
+    return "".join(f'DCGM_FI_DEV_POWER_USAGE{{gpu="{n}"}} {own}\n' for n, own in enumerate(watts))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("watts", [0, 2**47])
+def test_watts_that_no_gpu_draws_are_refused_at_the_start_and_a_gap_later(site, watts):
+    exporter = site(gpus_at(200, watts))
+    settings = {"meter": f"prometheus:{exporter.url}#step=0.5", "sensors": "none"}
+    with pytest.raises(UsageError, match=r"meter1-gpu1 gives no number.*\n.*--gpus"), ipw.Meter(**settings):
+        pass
+    with ipw.Meter(**settings, gpus="0") as meter:
+        with meter.span("before"):
+            time.sleep(0.5)
+        time.sleep(2)
+        exporter.reply = lambda _: gpus_at(watts, watts)
+        with meter.span("during"):
+            time.sleep(3)
+    assert meter.spans.joules[0] == pytest.approx(200 * meter.spans.seconds[0], rel=0.01)
+    assert meter.spans.joules.isna().tolist() == [False, True]
+    assert "W, which no gpu draws" in " ".join(meter.summary["warnings"]).replace("GPU", "gpu")
+
+
 def test_a_remote_model_is_seen_only_by_a_meter_on_its_host_or_said_to_be(server, site):
     url = site(plug(100)).url
     config = RunConfig(model="scripted", base_url=server.url, sensors=("estimate",), meter=(f"shelly:{url}",))

@@ -55,6 +55,12 @@ def _one(metric: str, labels: dict[str, str], scale: float, page: Page) -> float
     return max(values(page, metric, **labels)) * scale
 
 
+def _gpu_watts(labels: dict[str, str], page: Page) -> float:
+    if not (watts := _one(_GPU_POWER, labels, 1, page)):
+        raise MeterError("it reports 0 W, which no GPU draws")
+    return watts
+
+
 def _gpus(page: Page) -> Iterator[Found]:
     # Each MIG slice, and each pod that uses a GPU, repeats its board's series.
     boards: dict[tuple[str, str], list[Sample]] = {}
@@ -69,7 +75,7 @@ def _gpus(page: Page) -> Iterator[Found]:
             "gpu",
             labels.get("modelName") or "NVIDIA GPU",
             "joules" if counts else "watts",
-            partial(_one, _GPU_ENERGY if counts else _GPU_POWER, {key: value}, 0.001 if counts else 1),
+            partial(_one, _GPU_ENERGY, {key: value}, 0.001) if counts else partial(_gpu_watts, {key: value}),
             30,
             labels.get("UUID"),
             shared=any(own.labels.get("GPU_I_ID") for own in series),

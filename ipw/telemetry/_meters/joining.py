@@ -48,11 +48,22 @@ def with_meters(open_sensors: Callable[..., _Opened], meters: Sequence[Wanted], 
             if twin := next((other for reader in alike for other in others if _same(reader.device, other)), None):
                 notes.append(_repeats(ids, twin))
                 continue
+            _check_numbers(alike)
             if beside:
                 cause = f"{ids} and {beside[0].id} each read a {kind}, and these are added up."
                 notes.append(Note("sensors_overlap", cause, "If it is the same one, give only one --meter."))
             added += alike
     return _together(readers, added, remote, facts, notes) if meters else (readers, facts)
+
+
+def _check_numbers(readers: Sequence[Reader]) -> None:
+    """A GPU that gives none would make every figure of the run null."""
+    for reader in readers:
+        if reader.device.kind == "gpu" and all(reader.read(column) is None for column in reader.reads):
+            raise UsageError(
+                f"{reader.device.id} gives no number ({reader.why_it_fails()}).\n"
+                "Correct --meter, or name the other GPUs with --gpus. See docs/wall.md."
+            )
 
 
 def _repeats(ids: str, twin: Device) -> Note:

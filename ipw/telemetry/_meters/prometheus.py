@@ -56,7 +56,9 @@ def _channel(found: Found, page: Page, latest: Callable[[], Page], step: float |
             machine_watts(found.read(page)) if (found.kind, found.column) == ("machine", "watts") else found.read(page)
         )
 
-    read(page)
+    # --gpus may yet leave a GPU out.
+    if found.kind != "gpu":
+        read(page)
     device = Device(
         id=found.id,
         kind=found.kind,
