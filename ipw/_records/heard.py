@@ -29,10 +29,12 @@ class RequestLine(TypedDict):
     extends: list[tuple[str, str]]
     # The tools' results that it is the first to bring, by the id of their call.
     results: dict[str, str]
+    # The tool of each of those, where the request says.
+    result_tools: dict[str, str]
 
 
 class AskedTool(TypedDict):
-    """A tool call in a reply. `offered` says whether the request had a tool of that name."""
+    """A tool call in a reply. `offered` is false if the request had tools, and none of that name."""
 
     id: str
     offered: bool

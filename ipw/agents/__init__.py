@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ipw.agents._failure import model_error
     from ipw.agents._outside.listener import listening, storable
     from ipw.agents._outside.prompts import bare_prompts, chat_prompt
+    from ipw.agents._outside.tool_spans import Awaited, answered
     from ipw.agents._ping import ping
     from ipw.agents._react_solver import WARM_UP
     from ipw.agents._result import AgentRunResult, Step

@@ -7,7 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 
 
-def json_object(data: bytes) -> Json:
+def json_object(data: bytes | str) -> Json:
     """The object in `data`, or an empty one."""
     try:
         return an_object(json.loads(data))

@@ -19,9 +19,11 @@ OF_MODEL_CALLS = ["lm_joules", "prefill_joules", "decode_joules", "queue_seconds
 
 def unseen_calls(record: RunRecord, end: EndLine, spans: list[Span]) -> str | None:
     """Which of a query's calls have no spans, if any."""
+    asked = {span.metadata.get("tools_asked") for span in spans} - {None}
     if (source := record["dataset"].get("queries_from")) and spans:
-        # A hook sees the tools, lm-eval has none, and a query of one call has no time for any.
-        is_seen = source in ("hook", "verdicts") or len(spans) == 1 or any(span.kind == "tool" for span in spans)
+        # A hook sees the tools, and lm-eval has none. A lone call without tools leaves no time for one in plain text.
+        has_none = asked == {0} or (len(spans) == 1 and not asked)
+        is_seen = source in ("hook", "verdicts") or has_none or any(span.kind == "tool" for span in spans)
         return None if is_seen else NO_TOOLS
     # After a warm-up that failed, the agent's kind is not recorded. Only the proxy notes `asked_model`.
     is_outside = (
@@ -30,8 +32,7 @@ def unseen_calls(record: RunRecord, end: EndLine, spans: list[Span]) -> str | No
         or "no_model_call" in end["flags"]
         or any("asked_model" in span.metadata for span in spans)
     )
-    asked_for_none = {span.metadata.get("tools_asked") for span in spans} - {None} == {0}
-    if not is_outside or asked_for_none or any(span.kind == "tool" for span in spans):
+    if not is_outside or asked == {0} or any(span.kind == "tool" for span in spans):
         return None
     return NO_TOOLS if spans else NO_CALLS
 

@@ -235,14 +235,14 @@ def breakdown_tables(summary: Summary) -> list[Table]:
     inferred = ", inferred from the time between model calls" * any(row["inferred"] for row in summary["by_tool"])
     tables = [
         groups("category", "Category", ((row["category"], row) for row in summary["by_category"])),
-        _by_model(summary),
+        model_table(summary),
         Table(f"By tool{inferred}", ["Tool", "Calls", "Errors", "Seconds", "Joules", "Share"], tools),
         groups("pass", "Repeat", ((str(row["repeat"]), row) for row in summary["by_pass"])),
     ]
     return [table for table in tables if table.rows]
 
 
-def _by_model(summary: Summary) -> Table:
+def model_table(summary: Summary) -> Table:
     """Empty where every call went to the run's own model."""
     rows = [
         [

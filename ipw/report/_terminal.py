@@ -14,6 +14,7 @@ from ipw.report._facts import (
     Table,
     breakdown_tables,
     figures_of,
+    model_table,
     source_of,
     title_of,
 )
@@ -31,9 +32,10 @@ def print_summary(results: Results, *, breakdowns: bool = False) -> None:
     console.print(inert(title_of(summary)), style="bold", soft_wrap=True, end="")
     console.print("  (95% intervals in brackets)", style="dim")
     _print_fields(console, figures_of(summary))
-    if breakdowns:
-        for table in breakdown_tables(summary):
-            _print_table(console, table)
+    tables = breakdown_tables(summary) if breakdowns else [own for own in [model_table(summary)] if own.rows]
+    for table in tables:
+        _print_table(console, table)
+    if tables:
         console.print()
     _print_notes(console, summary["warnings"])
     console.print(inert(f"Page: {results.path / 'report.html'}\nResults: {results.path}"), soft_wrap=True)

@@ -16,10 +16,13 @@ _HEARD = {"prompts", "results", "text", "thinking", "tools", "question", "reply"
 
 
 class Hider:
-    """Turns lines into JSON. `settings` are the run's as they were given, and `tools` the names of its tools."""
+    """Turns lines into JSON. `settings` are the run's as they were given, and `tools` the names of its tools.
 
-    def __init__(self, settings: object = None, tools: Iterable[str] = ()) -> None:
-        self._keys = [*environment_keys(), *address_keys(" ".join([repr(settings), *os.environ.values()]))]
+    `keys` are those that ipw made itself.
+    """
+
+    def __init__(self, settings: object = None, tools: Iterable[str] = (), keys: Iterable[str] = ()) -> None:
+        self._keys = [*keys, *environment_keys(), *address_keys(" ".join([repr(settings), *os.environ.values()]))]
         self._signs = ["://", *(json.dumps(key)[1:-1] for key in self._keys)]
         self._tools = set(tools)
 
@@ -30,6 +33,8 @@ class Hider:
             return text
         own = json.loads(text)
         if own.get("type") in ("request", "reply", "result"):
+            if "error" in own.get("facts", ()):
+                own["facts"]["error"] = _hidden(own["facts"]["error"], self._keys)
             return _json(own | {name: _hidden(own[name], self._keys) for name in own.keys() & _HEARD})
         query = own if own.get("type") == "end" else end
         keys = not_in(self._keys, query["question"], query["expected"]) if query else self._keys

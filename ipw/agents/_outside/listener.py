@@ -7,17 +7,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
 from ipw._records.heard import HeardLine, Prompt, ReplyLine, RequestLine
-from ipw._secrets import scrub
-from ipw.agents._json import at, objects
 from ipw.agents._outside.command_line import Command, _holds_a_key, environment_for, key_variables
-from ipw.agents._outside.prompts import after_last_reply, bare_prompts, chat_prompt, mark_of, messages_of
+from ipw.agents._outside.prompts import bare_prompts, chat_prompt, from_last_reply, mark_of, messages_of
 from ipw.agents._outside.proxy import Heard, Proxy
-from ipw.agents._outside.wire import tool_results
+from ipw.agents._outside.tool_spans import KEPT_RESULT_CHARACTERS, id_of, is_offered
+from ipw.agents._outside.wire import last_turn, tool_results
 from ipw.models import Connection, Prices
 from ipw.telemetry import now, pair_events
 
 _REMEMBERED_REQUESTS = 4096
-_KEPT_RESULT_CHARACTERS = 20_000
 
 
 @contextlib.contextmanager
@@ -27,7 +25,6 @@ def listening(
     """The proxy's address, and the environment that leads a program to it. `add` is called on the proxy's thread."""
     listener = _Listener(connection.model.id, prices, add)
     with contextlib.closing(Proxy(connection, keep_models=keep_models)) as proxy, proxy.listening(listener.hear) as key:
-        listener.key = key
         url = proxy.url_for(key)
         yield url, environment_for(Command([], {}), url, proxy.real_key) | key_variables(key)
 
@@ -39,7 +36,6 @@ def storable(arguments: list[str]) -> list[str]:
 
 class _Listener:
     def __init__(self, model: str, prices: Prices, add: Callable[[HeardLine], object]) -> None:
-        self.key = ""
         self._model, self._prices, self._add = model, prices, add
         self._numbers = itertools.count()
         # Only so that a long conversation's text is not stored again with each turn.
@@ -53,7 +49,7 @@ class _Listener:
 
     def _request(self, heard: Heard) -> RequestLine:
         asked, query = heard.asked, heard.headers.get("X-IPW-Query", "").strip() or None
-        messages = [] if heard.path.endswith("embeddings") else messages_of(asked)
+        messages = [] if heard.relay.exchange.api == "embeddings" else messages_of(asked)
         prompts: list[Prompt]
         if messages:
             prompt, extends = chat_prompt(messages)
@@ -65,7 +61,7 @@ class _Listener:
             prompts = [prompt]
         else:
             prompts, extends = bare_prompts(asked.get("prompt", asked.get("input"))), []
-        results = tool_results({"messages": after_last_reply(messages)})
+        latest = {"messages": from_last_reply(messages)}
         return {
             "type": "request",
             "call": next(self._numbers),
@@ -75,15 +71,14 @@ class _Listener:
             "from_inspect": "x-irid" in heard.headers,
             "prompts": prompts,
             "extends": extends,
-            "results": {name: scrub(text[:_KEPT_RESULT_CHARACTERS], [self.key]) for name, text in results.items()},
+            "results": {name: text[:KEPT_RESULT_CHARACTERS] for name, text in tool_results(latest).items()},
+            "result_tools": {own: name for own, name in last_turn(latest) if isinstance(name, str)},
         }
 
     def _reply(self, number: int, heard: Heard) -> ReplyLine:
         episode, reader = heard.visit.episode, heard.relay.exchange.reader
         spans, said = pair_events(episode.recorder.get_events()), reader.said()
         facts = spans[0].metadata if spans else {"model": self._model, "error": "stopped"}
-        offered = [at(tool, "function.name") or tool.get("name") for tool in objects(heard.asked.get("tools"))]
-        ids = [str(call.extra.get("call_id", call.id) or "") for call in said.calls]
         return {
             "type": "reply",
             "call": number,
@@ -93,11 +88,15 @@ class _Listener:
             "text": said.text,
             "thinking": said.thinking,
             "tools": [
-                {"id": own, "offered": call.name in offered, "name": call.name, "input": call.arguments}
-                for own, call in zip(ids, said.calls, strict=True)
+                {
+                    "id": id_of(own),
+                    "offered": is_offered(own.name, heard.asked),
+                    "name": own.name,
+                    "input": own.arguments,
+                }
+                for own in said.calls
             ],
-            "mark": mark_of(said.text, ids),
+            "mark": mark_of(said.text, [(own.name, own.arguments) for own in said.calls]),
             "truncated": heard.relay.exchange.writes and reader.is_truncated(reader.usage),
-            # The prices are those of the run's own model.
-            "bill": self._prices.of(spans if facts.get("model") == self._model else ()),
+            "bill": self._prices.of(spans),
         }

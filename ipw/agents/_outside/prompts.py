@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 
 from ipw._records.heard import Prompt
-from ipw.agents._json import Json, objects, text_of
+from ipw.agents._json import Json, an_object, json_object, objects, text_of
 from ipw.agents._markers import split_thinking
 
 _MOST_PREFIXES = 16
@@ -15,6 +14,9 @@ def messages_of(asked: Json) -> list[Json]:
     """Those of a request to any chat API, after its instructions. A bare prompt has none."""
     given = asked.get("messages") or asked.get("input")
     messages = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    if "prompt" in asked and asked.get("images"):
+        # Ollama's pictures may be all that tells one question from another.
+        messages = [{"role": "user", "content": asked["prompt"], "images": asked["images"]}]
     system = asked.get("system") or asked.get("instructions")
     return [{"role": "system", "content": system}, *messages] if system and messages else messages
 
@@ -34,7 +36,7 @@ def chat_prompt(messages: list[Json]) -> tuple[Prompt, list[tuple[str, str]]]:
     so_far, extends, texts = "", [], [text_of(message.get("content")) for message in messages]
     for message, text in zip(messages, texts, strict=True):
         if so_far and message.get("role") != "tool":
-            extends.append((so_far, mark_of(text, _call_ids(message))))
+            extends.append((so_far, mark_of(text, [(name, given) for _, name, given in _calls(message)])))
         so_far = _hash(so_far + json.dumps(_essence(message), sort_keys=True))
     asked = [text for message, text in zip(messages, texts, strict=True) if message.get("role") == "user"]
     text = "\n".join(texts)
@@ -42,22 +44,28 @@ def chat_prompt(messages: list[Json]) -> tuple[Prompt, list[tuple[str, str]]]:
     return prompt, extends[::-1][:_MOST_PREFIXES]
 
 
-def after_last_reply(messages: list[Json]) -> list[Json]:
-    """The messages that follow the model's last."""
-    replies = (at for at, own in enumerate(messages, 1) if own.get("role") == "assistant" or _call_ids(own))
+def from_last_reply(messages: list[Json]) -> list[Json]:
+    """The model's last message, and those that follow it."""
+    replies = (at for at, own in enumerate(messages) if own.get("role") == "assistant" or _calls(own))
     return messages[max(replies, default=0) :]
 
 
-def mark_of(text: str, call_ids: Iterable[str]) -> str:
-    """The same for a reply and for the message that a later request makes of it."""
-    return _hash(next(iter(call_ids), "") + split_thinking(text)[1].strip())
+def mark_of(text: str, calls: list[tuple[object, object]]) -> str:
+    """The same for a reply and for the message that a later request makes of it.
+
+    Each call is a tool's name and its arguments. Ids have no part in it, since a client may drop them or make them up.
+    """
+    first = [(name, json_object(given) if isinstance(given, str) else given or {}) for name, given in calls[:1]]
+    return _hash(json.dumps(first, sort_keys=True) + split_thinking(text)[1].strip())
 
 
-def _call_ids(message: Json) -> list[str]:
+def _calls(message: Json) -> list[tuple[str, object, object]]:
+    """The id, the name and the arguments of each of its tool calls."""
     if message.get("type") == "function_call":
-        return [str(message.get("call_id"))]
+        return [(str(message.get("call_id")), message.get("name"), message.get("arguments"))]
     uses = [part for part in objects(message.get("content")) if part.get("type") == "tool_use"]
-    return [str(call.get("id") or "") for call in [*objects(message.get("tool_calls")), *uses]]
+    made = [(call, an_object(call.get("function")) or call) for call in [*objects(message.get("tool_calls")), *uses]]
+    return [(str(call.get("id") or ""), own.get("name"), own.get("arguments", own.get("input"))) for call, own in made]
 
 
 def _essence(message: Json) -> object:
@@ -66,7 +74,8 @@ def _essence(message: Json) -> object:
         return message
     parts = [part for part in objects(message["content"]) if "text" not in part]
     others = [{name: value for name, value in part.items() if name != "cache_control"} for part in parts]
-    return message.get("role"), text_of(message["content"]), others, message.get("images"), _call_ids(message)
+    ids = [call_id for call_id, _, _ in _calls(message)]
+    return message.get("role"), text_of(message["content"]), others, message.get("images"), ids
 
 
 def _hash(text: str) -> str:

@@ -56,9 +56,10 @@ class _Heads:
         query, asked = turn.request["query"], turn.prompt["hash"]
         keys: list[tuple[str | None, ...]] = [(query, "failed", asked)]
         if not turn.error:
-            keys = [(query, "answered", asked), (query, "answered", asked, turn.reply["mark"])]
+            ids = [tool["id"] for tool in turn.reply["tools"]]
+            keys = _keys(query, asked, turn.reply["mark"], ids)
             self._latest |= dict.fromkeys(keys, turn)
-            keys += [(query, "tool", tool["id"]) for tool in turn.reply["tools"] if tool["id"]]
+            keys += [(query, "tool", own) for own in ids]
         for key in keys:
             self._waiting[key].append(turn)
 
@@ -69,7 +70,7 @@ class _Heads:
             return failed
         for asked, mark in turn.request["extends"]:
             # Of conversations that began alike, the one whose reply is quoted; even if this is a second branch of it.
-            for key in [(query, "answered", asked, mark), (query, "answered", asked)]:
+            for key in _keys(query, asked, mark, list(turn.request["results"])):
                 if earlier := self._take(*key) or self._latest.get(key):
                     return earlier
         # An agent may rewrite its history, or leave it with the server, and still answer a tool call by its id.
@@ -81,3 +82,8 @@ class _Heads:
             if not (turn := waiting.pop()).next:
                 return turn
         return None
+
+
+def _keys(query: str | None, asked: str, mark: str, ids: list[str]) -> list[tuple[str | None, ...]]:
+    """Those of a request that was answered, the most telling first. `ids` are of its reply's tool calls."""
+    return [(query, "answered", asked, quoted, own) for own in [*ids, None] for quoted in (mark, None)]

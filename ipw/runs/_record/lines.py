@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipw._records.blame import blame_of
+from ipw._records.calls import lacks_counts
 from ipw._records.heard import ReplyLine
 from ipw._records.lines import Bill, EndLine, EventRecord, Interrupted, Interruption, Place, ScoreLine, TraceStep
+from ipw.agents import Awaited, answered
 from ipw.runs._attempt import _digest
 from ipw.runs._record.conversations import Turn
 from ipw.runs._record.queries import Query, Verdict
@@ -51,7 +53,7 @@ def end_line(query: Query, place: Place, interrupted: Interruption | None) -> En
         "reply": result["reply"] if result else last["text"] if last and "share" not in calls[-1][2] else "",
         "flags": _flags(query),
         **total_tokens(facts for _, _, facts, _ in calls),
-        **_bill([(reply["bill"], share) for _, reply, _, share in calls]),
+        **_bill([(reply, share) for _, reply, _, share in calls]),
         "events": sorted(spans.events, key=lambda event: event[1]),
         "trace": spans.trace,
     }
@@ -116,13 +118,15 @@ def _calls(query: Query) -> Iterator[tuple[Turn, ReplyLine, dict[str, Any], floa
 
 def _infer_tools(turn: Turn, reply: ReplyLine, spans: _Spans) -> None:
     """From a reply that asks for tools to the request that brings their results."""
-    if turn.error or not (turn.next and (results := turn.next.request["results"])):
+    if turn.error or not turn.next:
         return
-    until = turn.next.request["unix"]
-    for tool in reply["tools"]:
-        failure = {} if tool["offered"] else {"error": "The request offered no tool of this name."}
-        span_id = spans.add("tool_call", turn.end_unix, until, {"tool": tool["name"], "inferred": True, **failure})
-        spans.step(span_id, until - turn.end_unix, "", tool["name"], tool["input"], results.get(tool["id"]))
+    request, tools = turn.next.request, reply["tools"]
+    awaited = [Awaited(own["id"], own["name"], own["offered"], turn.end_unix, at) for at, own in enumerate(tools)]
+    found = answered(awaited, request["results"], request["result_tools"].items())
+    for call, result in sorted(found, key=lambda pair: pair[0].place):
+        facts = {"tool": call.name, "inferred": True} | ({"error": call.error} if call.error else {})
+        span_id = spans.add("tool_call", turn.end_unix, request["unix"], facts)
+        spans.step(span_id, request["unix"] - turn.end_unix, "", call.name, tools[call.place]["input"], result)
 
 
 def _flags(query: Query) -> list[str]:
@@ -132,12 +136,14 @@ def _flags(query: Query) -> list[str]:
     return sorted(flags if query.turns else {"no_model_call"})
 
 
-def _bill(bills: list[tuple[Bill, float]]) -> Bill:
-    """Dollars as far as they are known; the provider's joules only if all are."""
+def _bill(replies: list[tuple[ReplyLine, float]]) -> Bill:
+    """Dollars as far as the tokens are known, and none if a model has no price; the provider's joules only if all are."""
+    if any(not (reply["bill"] or lacks_counts(reply["facts"])) for reply, _ in replies):
+        return {}
     total: Any = {}
-    for bill, share in bills:
-        amounts: Any = bill
+    for reply, share in replies:
+        amounts: Any = reply["bill"]
         for name, amount in amounts.items():
-            if name == "cost_usd" or all(name in other for other, _ in bills):
+            if name == "cost_usd" or all(name in other["bill"] for other, _ in replies):
                 total[name] = total.get(name, 0) + amount * share
     return total

@@ -41,7 +41,7 @@ class Query:
     def of(cls, name: str, turns: Iterable[Turn]) -> "Query":
         """With the question of its first request."""
         ordered = sorted(turns, key=lambda turn: turn.request["call"])
-        prompt = next((turn for turn in ordered if not _is_embedding(turn)), ordered[0]).prompt
+        prompt = next((turn for turn in ordered if _is_question(turn)), ordered[0]).prompt
         identity = None if prompt["question"] else prompt["hash"]
         return cls(name, ordered, prompt["question"] or "", prompt["text"] or "", identity=identity)
 
@@ -98,9 +98,9 @@ def sort_out(lines: Iterable[HeardLine]) -> Sorted:
         queries = [Query.of(name, own) for name, own in named.items()]
         return Sorted("header", queries, [Query.of("", own) for own in unnamed], ending)
     # Beside questions, an embedding is a step of some query, and nothing says of which.
-    asks = not all(map(_is_embedding, turns))
-    loose = [Query.of("", own) for own in unnamed if asks and _is_embedding(own[0])]
-    rest = (own for own in unnamed if not (asks and _is_embedding(own[0])))
+    counts = _is_question if any(map(_is_question, turns)) else _is_embedding
+    loose = [Query.of("", own) for own in unnamed if not counts(own[0])]
+    rest = (own for own in unnamed if counts(own[0]))
     return Sorted("conversation", [Query.of(str(number), own) for number, own in enumerate(rest, 1)], loose, ending)
 
 
@@ -124,4 +124,10 @@ def _leave_out_start_up(queries: list[Query]) -> None:
 
 
 def _is_embedding(turn: Turn) -> bool:
-    return turn.request["path"].endswith("embeddings")
+    return turn.request["path"].endswith(("embeddings", "embed"))
+
+
+def _is_question(turn: Turn) -> bool:
+    """Ollama takes a request with no prompt as the order to load a model, or to unload it."""
+    is_order = turn.request["path"].startswith("api/") and not turn.prompt["length"]
+    return not (is_order or _is_embedding(turn))

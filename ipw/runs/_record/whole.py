@@ -75,7 +75,7 @@ def record_command(
             facts = _facts(config, connection, sampler, prices, storable(arguments), name)
             folder = RunFolder.create(config.output_dir, facts)
             stack.enter_context(folder.locked())
-            calls.open(folder, Hider(config))
+            calls.open(folder, Hider(config, keys=[environment["OPENAI_API_KEY"]]))
             try:
                 command = [word.replace("{base_url}", url) for word in arguments]
                 stopped_by = _record(config, connection, sampler, folder, calls, command, environment, quiet=quiet)
