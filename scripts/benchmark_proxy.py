@@ -2,7 +2,7 @@
 
 Run from the checkout: .venv/bin/python -m scripts.benchmark_proxy
 The server and the client each have a process of their own, as in a real run. Direct and proxied calls alternate.
-The exit status is 1 if the proxy adds over 1.5 ms to a call, or does not hold all the streams at once.
+The exit status is 1 if, in `ipw run` or in `ipw record`, the proxy adds over 1.5 ms to a call or drops a stream.
 """
 
 import http.client
@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
 import threading
@@ -50,7 +51,7 @@ def serve(parent: Connection) -> None:
         return stream if request.get("stream") else say("word " * 200)
 
     parent.send(ScriptedServer(reply).url)
-    parent.recv()
+    threading.Event().wait()
 
 
 def streams_held(address: str, headers: dict[str, str]) -> int:
@@ -92,28 +93,39 @@ def client(direct: str) -> None:
     print(json.dumps({name: median(values) for name, values in seconds.items()} | {"held": held}))
 
 
+def new_server() -> str:
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=[theirs], daemon=True).start()
+    return ours.recv()
+
+
+def within_limits(command: str, seconds: dict[str, float]) -> bool:
+    for kind in ("call", "chunk"):
+        direct, proxied = seconds[f"{kind} direct"] * 1000, seconds[f"{kind} proxied"] * 1000
+        print(f"{command}, {kind}: {direct:.2f} ms direct, {proxied:.2f} ms proxied, {proxied - direct:+.2f} ms")
+    print(f"{command}, streams held at once: {seconds['held']} of {AT_ONCE}")
+    return seconds["held"] == AT_ONCE and (seconds["call proxied"] - seconds["call direct"]) * 1000 <= MOST_ADDED_MS
+
+
 def main() -> None:
     import ipw
     from ipw.models import allow_connections
     from tests.support.files import read_jsonl
 
     allow_connections(AT_ONCE)
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.Process(target=serve, args=[theirs], daemon=True).start()
-    url = ours.recv()
+    url, other = new_server(), new_server()
     with tempfile.TemporaryDirectory() as folder:
         settings = {"model": "m", "base_url": url, "idle_seconds": 0, "sensors": "estimate", "output_dir": folder}
         results = ipw.run(agent_command=shlex.join([sys.executable, __file__, url]), max_queries=1, **settings)
         assert results.queries.lm_calls[0] == CALLS + STREAMS + AT_ONCE + 1, results.queries.error[0]
         ended = next(line for line in read_jsonl(results.path / "journal.jsonl") if line["type"] == "end")
         starts = ipw.run(agent_command="true", max_queries=STARTS, **settings).queries.seconds
-    seconds = json.loads(ended["reply"])
-    for kind in ("call", "chunk"):
-        direct, proxied = seconds[f"{kind} direct"] * 1000, seconds[f"{kind} proxied"] * 1000
-        print(f"{kind}: {direct:.2f} ms direct, {proxied:.2f} ms proxied, {proxied - direct:+.2f} ms")
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in (settings | {"base_url": other}).items()]
+        line = [sys.executable, "-m", "ipw", "record", *flags, "--", sys.executable, __file__, other]
+        printed = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout.splitlines()[0]
+    held = [within_limits("ipw run", json.loads(ended["reply"])), within_limits("ipw record", json.loads(printed))]
     print(f"a query whose program does nothing: {starts.median() * 1000:.1f} ms")
-    print(f"streams held at once: {seconds['held']} of {AT_ONCE}")
-    sys.exit(seconds["held"] < AT_ONCE or (seconds["call proxied"] - seconds["call direct"]) * 1000 > MOST_ADDED_MS)
+    sys.exit(not all(held))
 
 
 if __name__ == "__main__":

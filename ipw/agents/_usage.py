@@ -68,9 +68,13 @@ def _counts(usage: Json, cached_by_timings: int | None) -> dict[str, int | None]
 
 
 def _count(body: Json, *paths: str) -> int | None:
-    given = [_number(body, path) for path in paths if path.partition(".")[0] in body]
-    counts = [int(value) for value in given if 0 <= value < _ABSURD_TOKENS and not value % 1]
-    return next(filter(None, counts), 0) if counts else None
+    """The first count above 0 at these paths, else 0 if that is given."""
+    count = None
+    for path in paths:
+        is_count = path.partition(".")[0] in body and 0 <= (value := _number(body, path)) < _ABSURD_TOKENS
+        if is_count and not value % 1 and (count := int(value)):
+            break
+    return count
 
 
 def _timings(body: Json) -> dict[str, float]:

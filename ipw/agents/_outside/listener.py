@@ -76,8 +76,8 @@ class _Listener:
         }
 
     def _reply(self, number: int, heard: Heard) -> ReplyLine:
-        episode, reader = heard.visit.episode, heard.relay.exchange.reader
-        spans, said = pair_events(episode.recorder.get_events()), reader.said()
+        episode, said = heard.visit.episode, heard.relay.exchange.reader.said()
+        spans = pair_events(episode.recorder.get_events())
         facts = spans[0].metadata if spans else {"model": self._model, "error": "stopped"}
         return {
             "type": "reply",
@@ -97,6 +97,6 @@ class _Listener:
                 for own in said.calls
             ],
             "mark": mark_of(said.text, [(own.name, own.arguments) for own in said.calls]),
-            "truncated": heard.relay.exchange.writes and reader.is_truncated(reader.usage),
+            "truncated": heard.visit.truncated,
             "bill": self._prices.of(spans),
         }

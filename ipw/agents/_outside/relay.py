@@ -59,12 +59,18 @@ class Relay:
             with self._visit.episode.model_call(**facts) as span:
                 self._start_unix = now()
                 try:
-                    return await self._forward(span)
+                    response = await self._forward(span)
                 except asyncio.CancelledError:
                     self._end(span, None if self.exchange.finished else "The agent hung up before the reply ended.")
                     raise
         except QueryTimeoutError as error:
             return refusal(401, str(error))
+        # Sent from here, the reply waits neither for the task's callbacks nor for its handler to wake.
+        if isinstance(response, web.Response):
+            with contextlib.suppress(ConnectionError):
+                await response.prepare(self._request)
+                await response.write_eof()
+        return response
 
     async def _forward(self, span: OpenSpan) -> web.StreamResponse:
         try:

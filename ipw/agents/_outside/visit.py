@@ -23,7 +23,9 @@ class Visit:
         self.calls_made = 0
         # Why the last call could not reach the server, if it could not.
         self.unreachable: str | None = None
-        self._truncated = self._any_reply = False
+        # Whether the last reply was cut at its cap.
+        self.truncated = False
+        self._any_reply = False
         self._text, self._failure = "", ""
         self._prompts = Prompts()
         self._tools = ToolSpans(episode)
@@ -42,7 +44,7 @@ class Visit:
         if not exchange.writes:
             return
         self._any_reply = True
-        said, self._truncated = exchange.reader.said(), exchange.reader.is_truncated(span.results)
+        said, self.truncated = exchange.reader.said(), exchange.reader.is_truncated(span.results)
         broken = None if exchange.finished else self.unreachable
         self._text, self._failure = said.text, exchange.reader.failure or broken or ""
         if has_unparsed_call(said, has_tools=bool(exchange.sent.get("tools"))):
@@ -68,7 +70,7 @@ class Visit:
             raise ModelError(self._failure, unreachable=bool(self.unreachable))
         reply += "\n" * self._text.endswith(f"{reply}\n")
         self.episode.add_step(Step("", answer=reply))
-        return AgentRunResult(reply, reply=reply, stop_reason="truncated" if self._truncated else "answered")
+        return AgentRunResult(reply, reply=reply, stop_reason="truncated" if self.truncated else "answered")
 
     def failed(self, message: str) -> IpwError:
         """The error of an agent that ended badly."""
