@@ -153,6 +153,8 @@ class Queries:
         # Ctrl-C and sys.exit say nothing of the model.
         counts = error is None or isinstance(error, (Exception, *_TIMEOUTS))
         apart: Interrupted = {} if counts else {"interrupted": "stopped"}
+        # All that is known of the question. Most datasets number theirs alike.
+        question = self._folder.record["dataset"]["name"], attempt.place["query_id"]
         line: EndLine = {
             "type": "end",
             **attempt.place,
@@ -160,8 +162,7 @@ class Queries:
             "start_unix": attempt.start_unix,
             "end_unix": end_unix,
             "question": "",
-            # The id is all that is known of the question.
-            "question_hash": hashlib.sha256(ascii(attempt.place["query_id"]).encode()).hexdigest()[:16],
+            "question_hash": hashlib.sha256(ascii(question).encode()).hexdigest()[:16],
             "category": attempt.category,
             "expected": None,
             "status": status,

@@ -148,6 +148,20 @@ def test_a_block_without_queries_is_one_and_a_plain_span_is_no_tools():
     assert meter.summary["span_joules"] == meter.spans.joules[0] > 0
 
 
+@pytest.mark.slow
+def test_the_same_ids_in_another_dataset_are_other_questions(main):
+    paths = []
+    for dataset in ("sums", "sums", "capitals"):
+        with metered(dataset=dataset) as meter:
+            for id in range(3):
+                with meter.query(id) as query:
+                    time.sleep(0.02)
+                    query.correct = True
+        paths.append(meter.results.path)
+    for line in (["compare", "--fail-above", "100"], ["route"]):
+        assert [main(*line, paths[0], other).returncode for other in paths[1:]] == [0, 2]
+
+
 def test_misuse_is_explained():
     with pytest.raises(UsageError, match="output_dir"):
         ipw.Meter().query(1)
