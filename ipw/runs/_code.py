@@ -108,6 +108,8 @@ def _of_command(command: str) -> Iterator[_Source]:
     """Its scripts, the module after -m, and a program that lies in this folder. Those in `sh -c '...'` count too."""
     here, words = Path.cwd().resolve(), shlex.split(command)
     words += [inner for word in words for inner in re.split(r"""[\s;|&'"]+""", word) if inner != word]
+    # Inspect AI names one task of a file as FILE@TASK.
+    words = [re.sub(r"(?<=\.py)@\w+$", "", word) for word in words]
     program = next((word for word in words if "=" not in word), "")
     for before, word in itertools.pairwise(["", *words]):
         path = Path(os.path.realpath(Path.home() / word[2:] if word.startswith("~/") else word))

@@ -77,6 +77,7 @@ def test_an_engineer_guards_an_agent_from_start_to_end(main, server):
         ("node a.js", {"a.js", "lib/b.js"}),
         ("./built", {"built"}),
         (f"cat {'long ' * 100}{'x' * 300}.py", set()),
+        ("inspect eval other.py@capitals", {"other.py"}),
     ],
     ids=range(6),
 )
