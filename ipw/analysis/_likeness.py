@@ -67,7 +67,9 @@ def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:
     held = [_settings(run) for run in runs]
     if any(run.record.get("shareable") for run in runs):
         # A copy's shortened names are no difference.
-        short = [public_names({**run.record, "scorer": run.summary["scorer"]}) for run in runs]
+        short = [
+            public_names({**run.record, "model": run.summary["model"], "scorer": run.summary["scorer"]}) for run in runs
+        ]
         alike = {name: value for name, value in short[0].items() if all(own[name] == value for own in short)}
         held = [own | alike for own in held]
     names = dict.fromkeys(name for own in held for name in own)
@@ -80,7 +82,7 @@ def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:
 
 def labels_of(runs: Sequence[Results], settings: dict[str, list[object]]) -> list[str]:
     """Short names that tell the runs apart by what differs, and else by their place."""
-    labels = [" ".join(run.record[key] for key in ("agent", "model") if key in settings) for run in runs]
+    labels = [" ".join(run.summary[key] for key in ("agent", "model") if key in settings) for run in runs]
     for name, values in settings.items():
         # What most of the runs have in common goes without saying.
         longer = [

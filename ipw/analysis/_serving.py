@@ -12,23 +12,31 @@ from ipw.analysis._energy import Energy
 from ipw.analysis._metrics import per_unit, why_no_joules
 from ipw.analysis._rows import Rows, numbers
 
-_FLAGS = {
-    "vLLM": "Start vLLM with --enable-per-request-metrics, or add --stream.",
-    "SGLang": "Start SGLang with --enable-metrics, or add --stream.",
-}
+_FLAGS = {"vLLM": "--enable-per-request-metrics", "SGLang": "--enable-metrics"}
 # How much of its prefill may be something else, such as the network's time, by the source of a call's phases.
 _PREFILL_DOUBT = {"server": 0.0, "stream": 0.15, "fitted": 0.3}
 _NOTABLE_STRAY = 0.05
-_STREAM = "Add --stream, or make your own agent stream."
 
 
-def serving(queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy, scope: str, software: str | None) -> Serving:
-    """The joules of a token in each phase, and the batch. `software` is the server's."""
+def _remedy(software: str | None, kind: str | None, *, streamed: bool) -> str:
+    """How to learn where each call's prefill ends."""
+    if kind == "meter" and not streamed:
+        return "A Meter does not see inside the calls that you mark; ipw record does."
+    if software in _FLAGS:
+        stream = "make your program stream" if kind == "record" else "add --stream"
+        return f"Start {software} with {_FLAGS[software]}, or {stream}."
+    if streamed:
+        return "Use a server that gives timings, such as llama.cpp."
+    return "Make your program stream." if kind == "record" else "Add --stream, or make your own agent stream."
+
+
+def serving(
+    queries: pd.DataFrame, spans: pd.DataFrame, energy: Energy, scope: str, software: str | None, kind: str | None
+) -> Serving:
+    """The joules of a token in each phase, and the batch. `software` is the server's, and `kind` the agent's."""
     rows, calls = Rows.of(queries), spans[spans.kind == "lm"]
     sources = Counter(calls.phase_source[calls.error.isna()].dropna())
-    streamed = calls.first_token_seconds.notna().any()
-    remedy = "Use a server that gives timings, such as llama.cpp." if streamed else _STREAM
-    remedy = _FLAGS.get(software or "", remedy)
+    remedy = _remedy(software, kind, streamed=calls.first_token_seconds.notna().any())
     given, cached, written = (numbers(calls, f"{name}_tokens") for name in ("input", "cached", "output"))
     query = np.repeat(np.arange(len(rows)), queries.lm_calls)
     # The joules that may be on the wrong side of the line between the phases.

@@ -79,7 +79,7 @@ def summarize(
         "replaced": replaced,
         "outside_queries": unclaimed_of(attempts, energy),
         **metrics(queries, scope),
-        **serving(queries, spans, energy, scope, record["server"]["software"]),
+        **serving(queries, spans, energy, scope, record["server"]["software"], record["agent_facts"].get("kind")),
         "verification": record.get("verification"),
         "energy_scope": scope,
         **energy.facts,
@@ -93,6 +93,9 @@ def summarize(
         **Carbon(),
         **Electricity(),
     }
+    if record["config"].get("keep_models") and summary["by_model"]:
+        # The run's own model may never have been called.
+        summary["model"] = " + ".join(sorted(row["model"] for row in summary["by_model"]))
     notes_on_energy = " ".join(set(queries.energy_note.dropna())) if len(queries) else ""
     summary["energy_reasons"] = summary["energy_reasons"] | unseen_reasons(notes_on_energy)
     # The embedded engine starts cold, so in one pass it can cache only the instructions, at this run's own cost.

@@ -52,7 +52,7 @@ def serving_of(run: Results) -> dict[str, object]:
     return {
         **{name: record["config"][name] for name in _SERVING if name in record["config"]},
         **{f"server.{name}": value for name, value in record["server"].items()},
-        "model": public_names(record)["model"],
+        "model": public_names({**record, "model": run.summary["model"]})["model"],
         "engine": record["versions"].get("xllamacpp"),
         "machine": machine_of(record["hardware"]),
         "devices": [device["name"] for device in devices_of(run)],

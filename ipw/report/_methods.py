@@ -42,10 +42,10 @@ def methods_of(results: Results) -> str:
     version = f" ({', '.join(on_hub)})" if on_hub else ""
     price = summary.get("electricity_usd_per_kwh")
     sentences = [
-        f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {summary['model']} "
+        f"The {summary['agent']} agent{f' (tools: {listed(tools)})' if tools else ''} ran {record['model']} "
         f"({', '.join(filter(None, served))}) on {summary['dataset']}{version}: {selection_of(summary)}, in {passes} "
         f"{pace}.",
-        models_of(summary) != [summary["model"]] and f"Its calls went to {listed(models_of(summary))}.",
+        models_of(summary) != [record["model"]] and f"Its calls went to {listed(models_of(summary))}.",
         not summary["finished"] and ("The recording was cut short." if outside else unfinished),
         summary["scored"]
         and f"Answers were judged by the {summary['scorer']} scorer; {failures.format(failed)}, "

@@ -66,18 +66,18 @@ def spans_of(run: Results) -> Iterator[ReadableSpan]:
         )
 
     for row in map(_known, run.queries.to_dict("records")):
-        yield span(row, None, *_of_query(row, record))
+        yield span(row, None, *_of_query(row, record, summary["model"]))
     for place, row in enumerate(map(_known, run.spans.to_dict("records"))):
         yield span(row, place, *_of_call(row, record))
 
 
-def _of_query(row: _Row, record: RunRecord) -> tuple[str, _Row]:
+def _of_query(row: _Row, record: RunRecord, model: str) -> tuple[str, _Row]:
     score = row.get("score", row.get("correct"))
     return f"invoke_agent {record['agent']}", {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": record["agent"],
         "gen_ai.provider.name": _provider(record),
-        "gen_ai.request.model": record["model"],
+        "gen_ai.request.model": model,
         "gen_ai.evaluation.score.value": None if score is None else float(score),
     }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import ipw
 from ipw._records.heard import HeardLine
 from ipw.models import Prices
 from tests.support.apis import anthropic_reply, ollama_reply
@@ -128,7 +129,17 @@ def test_kept_models_are_broken_down(recorded, server):
     parts = results.summary["by_model"]
     assert [(p["model"], p["calls"], p["input_tokens"]) for p in parts] == [("small", 2, 10), ("the-large", 1, 9)]
     assert sum(part["joules"] for part in parts) == pytest.approx(results.summary["totals"]["lm_joules"])
+    assert results.summary["model"] == "small + the-large"
     assert "By model" in ended.stdout and not results.summary["flags"]
+
+
+@pytest.mark.slow
+def test_runs_are_told_apart_by_the_models_that_they_called(recorded, main):
+    code = 'for n in "12": post({"model": "%s", "messages": [{"role": "user", "content": n}]})'
+    small, large = (recorded(code % name, "--keep-models")[1] for name in ("small", "large"))
+    assert main("export", small.path, "--format", "share", "--output", "copy").returncode == 0
+    for first in (small, ipw.load("copy")):
+        assert [row["label"] for row in ipw.compare([first, large]).rows] == ["small", "large"]
 
 
 def test_each_kept_model_has_its_own_price_or_the_query_has_none(recorded, server, monkeypatch):
@@ -159,3 +170,19 @@ def test_the_proxys_key_is_not_stored(recorded, server):
     key = Path("key").read_bytes()
     assert key.decode() in server.requests[0]["messages"][1]["content"]
     assert [file.name for file in results.path.iterdir() if key in file.read_bytes()] == []
+
+
+@pytest.mark.slow
+def test_a_shareable_copy_has_no_word_of_the_program(recorded, main, server):
+    server.script = [call("calculator", sum="PRIVATE"), say("PRIVATE"), call("PRIVATE"), fail(400, "PRIVATE"), say("4")]
+    Path("PRIVATE_module.py").touch()
+    code = """
+        import PRIVATE_module
+        ask("PRIVATE one?"), ask("PRIVATE two?")
+        open("PRIVATE.csv", "w").write("question,correct\\nPRIVATE one?,1\\nPRIVATE three?,0\\n")
+    """
+    _, results = recorded(code, "--verdicts", "PRIVATE.csv")
+    assert "PRIVATE_module.py" in results.record["code"]["files"]
+    assert main("export", results.path, "--format", "share", "--output", "copy").returncode == 0
+    assert [file.name for file in Path("copy").iterdir() if b"PRIVATE" in file.read_bytes()] == []
+    assert ipw.load("copy").summary["totals"] == results.summary["totals"]
