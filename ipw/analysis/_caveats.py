@@ -26,7 +26,7 @@ def across_benchmarks(runs: list[Results], grid: Grid, pairs: Counter[str | None
     for name in names:
         on = f" on {name}" * bool(names[1:])
         if len({run.summary["scorer"] for run, own in zip(runs, grid.benchmarks, strict=True) if own == name}) > 1:
-            remedy = "Score the runs alike with ipw report --scorer."
+            remedy = "Score the runs alike with ipw report --scorer or --verdicts."
             yield f"The scorers differ{on}, which alone can change accuracy. {remedy}"
     if counts := [f"{pairs[name]} pairs" + f" on {name}" * bool(names[1:]) for name in names if pairs[name] > 1]:
         together = "hold together at 95%" + ", for each benchmark by itself" * bool(names[1:])
@@ -67,7 +67,9 @@ def caveats(
         yield f"Unfinished: {listed(unfinished)}. ipw resume completes a run; a recording must be made again."
     for run, side in zip(runs, sides, strict=True):
         if failed := run.summary["queries"] - run.summary["statuses"]["ok"]:
-            yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed, and count as wrong."
+            # Another harness's verdict stands whatever the status.
+            counted = ", and count as wrong" * (run.record["agent_facts"].get("kind") != "record")
+            yield f"{failed} of the {run.summary['queries']} queries of {side.label} failed{counted}."
         if replaced := run.summary["replaced"]:
             yield f"In {side.label}, {replaced_in_words(replaced)}"
     if bounded := [side.label for side in sides if side.lower_bound]:
@@ -99,5 +101,5 @@ def caveats(
         if max(allowed):
             yield (
                 f"The ratios allow for drift between runs of up to {1 + max(allowed):.2f}x: an assumed floor, or what "
-                f"the runs show if that is more.{' --repeats would show it better.' * single}"
+                f"the runs show if that is more.{' Repeats would show it better.' * single}"
             )

@@ -77,10 +77,10 @@ def _obstacles(
         yield (
             f"They share {found['questions']} of {fewest} questions, which is too few. "
             + f"They are on different benchmarks: {listed([*benchmarks])}. " * apart
-            + "Run both with the same --dataset and --seed, or record the base again."
+            + "Ask both the same questions; ipw run does with the same --dataset and --seed. Or record the base again."
         )
     if len({public_names({**run.record, "scorer": run.summary["scorer"]})["scorer"] for run in runs}) > 1:
-        yield "Their scorers differ. Score them alike with ipw report --scorer, or record the base again."
+        yield "Their scorers differ. Score them alike with ipw report --scorer or --verdicts, or record the base again."
     if not found["accuracy"] and (drop is not None or any(run.summary["scored"] for run in runs)):
         yield "Fewer than two questions are scored in both. Give both runs expected answers and a scorer that works."
 

@@ -66,7 +66,8 @@ def pair(a: Side, b: Side, unit: str, alpha: float, *, ratio_limit: float = 1.0,
 
     if len(shared) < 2:
         count = "only one question" if len(shared) else "no questions"
-        sentences.append(f"{a.label} and {b.label} share {count}. Run both with the same --dataset and --seed.")
+        remedy = "Ask both the same questions; ipw run does with the same --dataset and --seed."
+        sentences.append(f"{a.label} and {b.label} share {count}. {remedy}")
     elif a.group is None or a.group != b.group:
         sentences.append(f"The {unit} of {a.label} and {b.label} cannot be ranked against each other.")
     elif not all(costs.any() for costs in _both(scored if len(scored) > 1 else shared, "cost")):

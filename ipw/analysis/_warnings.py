@@ -165,6 +165,7 @@ _OWN_REMEDIES = {
     "reply_truncated": "Raise the cap in your program.",
     "call_cut_off": "Raise your program's timeout, or see the error column of the spans table.",
     "retried": "The spans table has each failed call's error.",
+    "unparsed_tool_call": "Check that the server parses this model's tool calls.",
     "few_questions": "Ask 100 or more before you publish.",
     "readings_missing": "See ipw doctor, and record again.",
 }

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ipw._records.lines import EndLine, ScoreLine
+from ipw._records.run import is_open_ended
 from ipw._settings import RunConfig
 from ipw._settings.dataset import DatasetSettings
 from ipw._settings.field import checked
@@ -89,5 +90,9 @@ def score_folder(folder: RunFolder, scorer: Scorer, *, again: bool = False) -> N
 def score_again(folder: RunFolder, scorer: str | None, judge_model: str | None, judge_base_url: str | None) -> None:
     """Score the stored replies with `scorer`. The earlier verdicts stay in scores.jsonl."""
     settings = checked(RunConfig, {"judge_model": judge_model, "judge_base_url": judge_base_url})
+    truths = (line.get("expected") for line in folder.journal if line["type"] == "end")
+    if is_open_ended(folder.record) and not any(truths):
+        # Scoring would put "unknown" in the place of each verdict.
+        raise UsageError(f"{folder.path} holds no expected answers to score by. Give it verdicts with --verdicts.")
     with open_scorer(scorer or "judge", settings) as opened, folder.locked():
         score_folder(folder, opened, again=not opened.needs_judge)

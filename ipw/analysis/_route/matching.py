@@ -25,7 +25,7 @@ def matched(local: Source, cloud: Source) -> tuple[Source, Source, list[str]]:
         why = "the same ids stand for other questions" if (by_id >= 0).sum() > 1 else "; ".join(extra)
         raise UsageError(
             f"{both} share {'only one question' if len(mine) else 'no question'}{why and ': '}{why}.\n"
-            "Give two runs with the same --dataset and --seed, or tables with the same ids under query_id."
+            "Give two runs of the same questions, or tables with the same ids under query_id."
         )
     # Without the questions' hashes, nothing shows that ids which overlap in part mean the same.
     if len(extra) > 1 and not hashed:

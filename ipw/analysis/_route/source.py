@@ -92,7 +92,7 @@ def source_of_run(run: Results, label: str) -> Source:
         "dollars": None if np.isnan(rows.dollars).all() else "list price",
         **warned(without_error_text(summary)),
     }
-    notes = [f"{label} is unfinished. ipw resume completes a run."] * (not summary["finished"])
+    notes = [f"{label} is unfinished. Resume it, or record it again."] * (not summary["finished"])
     if replaced := summary["replaced"]:
         notes.append(f"In {label}, {replaced_in_words(replaced)}")
     reach = 0.0

@@ -109,7 +109,7 @@ def _on_likeness(local: Source, cloud: Source, runs: list[Results], policies: li
             "They are added as they are, so they may rank the policies wrongly."
         )
     if len({run.summary["scorer"] for run in runs}) > 1:
-        yield "The scorers differ, which alone can change accuracy. Score the runs alike with ipw report --scorer."
+        yield "The scorers differ, which alone can change accuracy. Use ipw report --scorer or --verdicts."
     if Path(local.facts["path"]).resolve() == Path(cloud.facts["path"]).resolve():
         yield "LOCAL and CLOUD are the same."
     elif (policies[0]["gain_over_cloud"]["low"] or 0) > 0 or (bases[1] and not bases[0]):

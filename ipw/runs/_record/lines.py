@@ -137,7 +137,7 @@ def _flags(query: Query) -> list[str]:
 
 
 def _bill(replies: list[tuple[ReplyLine, float]]) -> Bill:
-    """Dollars as far as the tokens are known, and none if a model has no price; the provider's joules only if all are."""
+    """Dollars as far as the tokens are known, unless a model has no price; the provider's joules only if all are."""
     if any(not (reply["bill"] or lacks_counts(reply["facts"])) for reply, _ in replies):
         return {}
     total: Any = {}

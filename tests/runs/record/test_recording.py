@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import ipw
@@ -166,6 +167,30 @@ def test_nothing_outlives_a_kill_and_the_folder_opens(flags, program, server, ma
     assert "calls_not_gathered" in codes(ipw.load(folder))
     summary = json.loads(main("report", folder, "--json").stdout)
     assert (summary["queries"], summary["finished"]) == (1, False) and summary["totals"]["joules"] > 0
+
+
+@pytest.mark.slow
+def test_a_command_that_is_killed_leaves_its_queries_and_no_child(recorded):
+    code = """
+        ask("What is 1?")
+        if child := os.fork():
+            with open("child", "w") as file:
+                file.write(str(child))
+            os.kill(os.getpid(), 9)
+        time.sleep(60)
+    """
+    ended, results = recorded(code, status=1)
+    assert "killed by signal 9" in ended.stderr and len(results.queries) == 1
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(Path("child").read_text())).status() == psutil.STATUS_ZOMBIE
+
+
+def test_no_remedy_names_what_only_ipw_run_has_and_no_scorer_wipes_the_verdicts(recorded, main):
+    ended, results = recorded('ask("One?"); open("v.csv", "w").write("query_id,correct\\n1,1")', "--verdicts", "v.csv")
+    assert "Make your program stream." in ended.stdout and "--stream" not in ended.stdout
+    refused = main("report", results.path, "--scorer", "exact")
+    assert refused.returncode == 2 and "--verdicts" in refused.stderr
+    assert ipw.load(results.path).summary["correct"] == 1
 
 
 @pytest.mark.slow
