@@ -79,7 +79,7 @@ def test_an_engineer_guards_an_agent_from_start_to_end(main, server):
         (f"cat {'long ' * 100}{'x' * 300}.py", set()),
         ("inspect eval other.py@capitals", {"other.py"}),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_commands_files_and_what_they_import_are_found(command, found):
     write({"lone.py": "import json\ndef f():\n    import pkg.late", "other.py": "", "out.txt": "", "built": "\0"})
