@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from ipw._records.note import Note
 from ipw._records.summary import Metric
 from ipw._text import inert
 from ipw.analysis import Results, dollars, figure, percent, with_interval
@@ -15,7 +16,7 @@ from ipw.report import _facts
 from ipw.report._charts import COLOURS, run_charts
 from ipw.report._glossary import GLOSSARY
 from ipw.report._methods import methods_of
-from ipw.report._queries import queries_of
+from ipw.report._queries import marks_of, queries_of
 from ipw.report._svg import layout
 
 _TEMPLATES = Path(__file__).with_name("_templates")
@@ -43,7 +44,7 @@ def run_page(results: Results) -> str:
         title=_facts.title_of(summary),
         subtitle=f"{results.record['created'][:10]} · {_facts.selection_of(summary)} · energy {source}",
         tiles=tiles[: 3 + ("electricity_usd_per_kwh" in summary)],
-        notes=summary["warnings"],
+        notes=_caveats(results),
         plots=[layout(chart) for chart in run_charts(results)],
         figures=_facts.figures_of(summary)
         | {
@@ -59,6 +60,16 @@ def run_page(results: Results) -> str:
         run_id=summary["run_id"],
         shareable=results.record.get("shareable", False),
     )
+
+
+def _caveats(results: Results) -> list[tuple[str, str | None]]:
+    """Each warning, and its code if the filter finds its rows. They replace advice to look a query up elsewhere."""
+    marks = set(" ".join(marks_of(results.queries)).split())
+    notes = [Note(**own) for own in results.summary["warning_records"]]
+    return [
+        (note.cause if "--query ID" in note.remedy else str(note), note.code) if note.code in marks else (str(note), None)
+        for note in notes
+    ]
 
 
 def _tile(name: str, metric: Metric, word: Callable[[float | None], str], unit: str, remark: str) -> dict[str, str]:

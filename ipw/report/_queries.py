@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ipw._text import inert
 from ipw.analysis import Results, Steps, numbers, outcomes, power_of
@@ -115,10 +116,19 @@ def _columns(results: Results) -> tuple[dict[str, str], dict[str, list[str | flo
     }
     columns = {name: columns[name] for name in headings if name == "query_id" or any(columns[name])}
     headings = {name: headings[name] for name in columns}
+    columns["marks"] = [*marks_of(queries)]
     if power := power_of(results, 1):
         start = power.seconds_at(numbers(queries, "start_unix"))
         columns |= {"start": start.round(3).tolist(), "length": numbers(queries, "seconds").round(3).tolist()}
     return headings, columns
+
+
+def marks_of(queries: pd.DataFrame) -> list[str]:
+    """The words that the filter asks for exactly: each row's verdict, and the codes of the warnings that count it."""
+    correct = numbers(queries, "correct")
+    verdicts = np.select([correct == 1, correct == 0], ["correct", "wrong"], "unscored")
+    failed = np.where(queries.status == "ok", "", "queries_failed")
+    return [" ".join(filter(None, own)) for own in zip(verdicts, failed, queries["flags"].fillna(""), strict=True)]
 
 
 def _texts(steps: Steps, row: int, answer: str | None) -> dict[str, str | None]:

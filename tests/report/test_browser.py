@@ -159,6 +159,20 @@ def test_the_filter_finds_questions_errors_tools_and_all_that_count_as_wrong(vis
         shows(page, *positions)
 
 
+def test_a_warning_leads_to_its_rows_and_a_failure_without_a_verdict_is_not_wrong(visit):
+    failed = {"status": "error", "stop_reason": None, "error": "It broke."}
+    ends = [{"flags": ["retried"]}, failed, failed | {"expected": None}, {"question": "Was it retried?"}]
+    page = visit(page_of(recorded([10] * 4, [True, False, None, False], end=ends.__getitem__)))
+    assert "--query ID" not in page.inner_text(".caveats")
+    for warning, found in {"It broke.": ["q1", "q2"], "retried a model call": ["q0"]}.items():
+        page.locator(".caveats li", has_text=warning).locator("a").click()
+        expect(page.locator(".query button")).to_have_text(found)
+        expect(page.locator(".query").last).to_be_in_viewport()
+    for verdict, found in {"wrong": ["q1", "q3"], "unscored": ["q2"]}.items():
+        page.fill("input", verdict)
+        expect(page.locator(".query button")).to_have_text(found)
+
+
 def test_a_query_has_a_link_and_going_back_restores_the_filter(visit, made):
     page = visit(made(_hard))
     page.fill("input", "wrong")

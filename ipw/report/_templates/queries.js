@@ -37,7 +37,7 @@ function linkTo(row, text) {
   return link;
 }
 
-// Every word must be found. Those that name a verdict ask for it, unless they are in quotes.
+// Every word must be found. Those that name a verdict or a warning's code ask for it, unless they are in quotes.
 async function matching(wanted) {
   const rows = [...columns.query_id.keys()];
   if (!wanted) return rows;
@@ -46,10 +46,10 @@ async function matching(wanted) {
     const cells = [columns.query_id[row], columns.outcome[row], outcomeOf(row), columns.category?.[row]];
     return [...cells, ...Object.values(texts[row])].join("\n").toLowerCase();
   });
-  const verdictOf = (row) => (["correct", "unscored"].includes(columns.outcome[row]) ? columns.outcome[row] : "wrong");
+  const marks = ["correct", "unscored", "wrong", ...new Set(columns.marks)].join(" ").split(" ");
   const tests = [...wanted.toLowerCase().matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) =>
-    ["correct", "unscored", "wrong"].includes(word)
-      ? (row) => verdictOf(row) === word
+    marks.includes(word)
+      ? (row) => columns.marks[row].split(" ").includes(word)
       : (row) => haystacks[row].includes(phrase ?? word),
   );
   return rows.filter((row) => tests.every((test) => test(row)));
@@ -134,5 +134,8 @@ more.addEventListener("click", () => {
   limit += 500;
   draw();
 });
+for (const link of document.querySelectorAll(".caveats a")) {
+  link.addEventListener("click", () => setTimeout(() => document.getElementById("queries").scrollIntoView()));
+}
 addEventListener("hashchange", follow);
 follow();
