@@ -26,11 +26,14 @@ COLOURS = {
     "olive": ("#6b7a00", "#c2d14f"),
 }
 _LINES = ("blue", "amber", "green", "red", "violet", "olive", "pink", "teal", "grey", "ink")
+_OUTCOME_COLOURS = {"correct": "green", "wrong": "red", "timeout": "amber", "error": "violet", "unscored": "grey"}
 _MOST_SPANS, _CLOSE_UP_SPANS, _MOST_NAMED = 300, 40, 8
 # A day at the sensors' own pace, and the cells in which dots cannot be told apart.
 _MOST_STEPS, _DOT_GRID = 900_000, (150, 75)
 # A device's lane, and the part of it that its line may take, in rows of a bar chart.
 _LANE, _LANE_LINE = 1.4, 0.85
+# The foot and the head of the strip of phases, where the scale of watts ends at 1.
+_STRIP = np.array([1.06, 1.3])
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ class Chart:
     """Axes run from 0 to the marks' reach, or to `y_top`. One without a label is not drawn.
 
     A row of `peaks` is a step of a plot over time: its middle, then the start, end and watts of its highest moment.
+    The y axis ends at `y_scale_top`, if marks that it does not measure lie above.
     With axes, `labels` name points, and `arrows` end the intervals that go on to the right.
     """
 
@@ -62,6 +66,7 @@ class Chart:
     labels: list[tuple[float, float, str]] = field(default_factory=list)
     note: str = ""
     y_top: float | None = None
+    y_scale_top: float | None = None
     peaks: np.ndarray | None = None
     arrows: list[tuple[float, float]] = field(default_factory=list)
 
@@ -102,21 +107,27 @@ def _power(results: Results) -> list[Chart]:
 
 
 def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Summary, *, exact: bool) -> Chart | None:
-    """All devices' power in front of the calls' phases, which have their own borders if `exact`."""
+    """All devices' power in front of the calls' phases, which have their own borders if `exact`.
+
+    Phases that share a slice are stacked in a strip above the line. Behind it, their heights would pass for watts.
+    """
     seconds, watts = power.seconds, sum(power.watts.values(), np.zeros(len(power.seconds) - 1))
     if not (peak := np.nan_to_num(watts).max()):
         return None
     idle, count = summary["idle_watts"], len(power.watts)
     top, (borders, means, highest) = 1.1 * max(peak, idle or 0), thinned(seconds, watts)
     edges, shares = shares_of(phases, seconds[-1], exact=exact)
+    stacked = ((shares > 0.01) & (shares < 0.99)).any()
+    foot, head = top * _STRIP if stacked else (0, top)
+    levels = foot + (head - foot) * shares.cumsum(axis=0)
     marks = [
         Mark(
-            "slivers" if exact and phase == "Tool call" else "bands",
+            "slivers" if exact and phase == "Tool call" else "bars" if stacked else "bands",
             colour,
-            np.c_[edges[:-1], top * (above - share), edges[1:], top * above][share > 0],
+            np.c_[edges[:-1], above - (head - foot) * share, edges[1:], above][share > 0],
             phase,
         )
-        for (phase, colour), share, above in zip(PHASES.items(), shares, shares.cumsum(axis=0), strict=True)
+        for (phase, colour), share, above in zip(PHASES.items(), shares, levels, strict=True)
         if share.any()
     ]
     step, averaged = f"{figure(np.median(np.diff(seconds)), 2)} s", len(means) < len(watts)
@@ -129,9 +140,7 @@ def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Sum
     notes = {
         f"The line is the mean of each {figure(seconds[-1] / len(means), 2)} s.": averaged,
         f"The highest {step} drew {figure(peak)} W.": True,
-        "The bands show time, not watts: each is as high as its share of the calls' time.": (
-            (shares > 0.01) & (shares < 0.99)
-        ).any(),
+        "The strip on top shows how the calls' time was spent.": stacked,
         "The line breaks where readings are missing.": np.isnan(means).any(),
         "Recordings are laid end to end.": len(power.starts_unix) > 1,
         "Idle power is unknown.": idle is None,
@@ -139,7 +148,8 @@ def _total(name: str, title: str, power: Power, phases: np.ndarray, summary: Sum
     note = " ".join(sentence for sentence, holds in notes.items() if holds)
     peaks = np.c_[(borders[:-1] + borders[1:]) / 2, seconds[highest], seconds[highest + 1], watts[highest]]
     unit = f"Watts ({source_of(summary)})"
-    return Chart(name, title, "Seconds", unit, marks, note=note, y_top=top, peaks=peaks[~np.isnan(peaks[:, 3])])
+    peaks = peaks[~np.isnan(peaks[:, 3])]
+    return Chart(name, title, "Seconds", unit, marks, note=note, y_top=head, y_scale_top=top, peaks=peaks)
 
 
 def _devices(power: Power, summary: Summary) -> Chart | None:
@@ -158,9 +168,9 @@ def _devices(power: Power, summary: Summary) -> Chart | None:
         name = device["id"] + " (estimated)" * (device["source"] == "estimate")
         labels.append((0.0, floor + _LANE_LINE, f"{name}: peak {figure(peaks[place])} W{idle}"))
     length = power.seconds[-1]
-    note = (
-        f"Each lane spans 0 to {figure(most)} W and {figure(length)} s, in means of {figure(length / len(means), 2)} s."
-    )
+    note = f"Each lane spans 0 to {figure(most)} W and {figure(length)} s."
+    if len(means) < len(power.seconds) - 1:
+        note += f" A line is the mean of each {figure(length / len(means), 2)} s, so it may stay below its peak."
     return Chart("power-devices", "Power of each device", None, None, marks, labels, note, _LANE * len(peaks))
 
 
@@ -172,7 +182,6 @@ def _where(summary: Summary) -> list[Chart]:
     totals = summary["totals"]
     if not totals["joules"]:
         return []
-    colours = {"correct": "green", "unscored": "grey"}
     by_part = [
         (label.capitalize(), joules, {"model": "blue", "tools": "amber"}.get(label, "grey"))
         for label, joules in parts_of(totals).items()
@@ -181,7 +190,7 @@ def _where(summary: Summary) -> list[Chart]:
         (
             f"{OUTCOME_NAMES[row['outcome']]} ({row['queries']:,})",
             row["joules"] or 0.0,
-            colours.get(row["outcome"], "red"),
+            _OUTCOME_COLOURS.get(row["outcome"], "red"),
         )
         for row in summary["by_outcome"]
     ]
@@ -230,13 +239,8 @@ def _tokens(results: Results) -> Chart | None:
     counted = queries[keys].join(results.spans.groupby(keys).output_tokens.sum(), on=keys)
     points = np.c_[np.where(untold, np.nan_to_num(numbers(counted, "output_tokens")), tokens), joules]
     cells = (points / points[metered].max(axis=0).clip(1e-9) * _DOT_GRID).round()
-    groups = [
-        ("green", "Correct", outcome == "correct"),
-        ("red", "Wrong", ~np.isin(outcome, ["correct", "unscored", "timeout", "error"])),
-        ("amber", "Timed out", outcome == "timeout"),
-        ("violet", "Error", outcome == "error"),
-        ("grey", "Unscored", outcome == "unscored"),
-    ]
+    outcome = np.where(np.isin(outcome, [*_OUTCOME_COLOURS]), outcome, "wrong")
+    groups = [(colour, OUTCOME_NAMES[name], outcome == name) for name, colour in _OUTCOME_COLOURS.items()]
     marks = [
         Mark(
             "dots", colour, points[own][np.unique(cells[own], axis=0, return_index=True)[1]], f"{name} ({own.sum():,})"

@@ -56,6 +56,9 @@ def _figure(chart: Chart, *, narrow: bool) -> Figure:
     for mark in chart.marks:
         _draw(axes, mark)
     axes.set(xlim=(0, right), ylim=(0, top), xlabel=fitted(chart.x_label), ylabel=fitted(chart.y_label, 0.7))
+    if chart.y_scale_top:
+        axes.set_yticks([tick for tick in axes.get_yticks() if tick <= chart.y_scale_top])
+        axes.spines["left"].set_bounds(0, chart.y_scale_top)
     named = bool(chart.x_label and chart.labels)
     axes.set_title(fitted(f"{chart.title}. {chart.note}" if chart.note and not named else chart.title))
     axes.locator_params("x", nbins=4 if narrow else 8)

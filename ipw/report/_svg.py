@@ -14,12 +14,13 @@ _PATTERNS = {"bars": _BOX, "bands": _BOX, "slivers": _BOX, "dots": _POINT, "mark
 def layout(chart: Chart) -> dict[str, object]:
     """Every position in percent of the plot, from its top left, so that it stretches and its text does not."""
     right, top = chart.reach()
+    y_ticks = _ticks(chart.y_scale_top or top) if chart.y_label else []
     return {
         "chart": chart,
         "peaks": None if chart.peaks is None else {"right": right, "top": top, "peaks": chart.peaks.round(3).tolist()},
         "paths": [(mark, _path(mark, right, top)) for mark in chart.marks],
         "x_ticks": [(round(100 * tick / right, 2), text) for tick, text in _ticks(right)] if chart.x_label else [],
-        "y_ticks": [(round(100 - 100 * tick / top, 2), text) for tick, text in _ticks(top)] if chart.y_label else [],
+        "y_ticks": [(round(100 - 100 * tick / top, 2), text) for tick, text in y_ticks],
         # The labels of a chart without axes each have a row of their own.
         "labels": [(round(100 - 100 * y / top, 2), text) for _, y, text in chart.labels if not chart.x_label],
         "named": named_layout(chart),

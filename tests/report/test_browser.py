@@ -125,6 +125,8 @@ def test_the_plots_show_idle_power_phases_a_burst_a_timeout_and_each_of_8_gpus(v
     page = visit(made(_hard))
     keys = ["Waiting", "Prefill", "Decode", "Tool call", "Highest 0.10 s", "Total of 8 devices", "Idle, 480 W"]
     assert page.locator("#power .key").all_inner_texts() == keys and page.locator("#power path").count() == len(keys)
+    strip, highest_tick = (page.locator(f"#power {own}").last.bounding_box() for own in ("path.bars", "line"))
+    assert strip["y"] + strip["height"] < highest_tick["y"]
     assert "The highest 0.10 s drew 3,600 W" in page.inner_text("#power")
     assert re.search(r"Idle power\s+480 W", page.inner_text("#figures"))
     assert "Timed out (1)" in page.inner_text("#tokens")

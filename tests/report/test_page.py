@@ -50,5 +50,6 @@ def test_the_plots_keep_a_burst_the_phases_and_a_timeout():
     assert marks["gpu0: NVIDIA H100 80GB HBM3"][:, 1].max() < 400 and "mean of each" in charts["power"].note
     areas = [np.prod(own[:, 2:] - own[:, :2], axis=1).sum() for own in map(marks.get, ("Waiting", "Prefill", "Decode"))]
     assert np.divide(areas, areas[0]) == pytest.approx([1, 2, 4], rel=0.01)
+    assert marks["Waiting"][:, 1].min() > charts["power"].y_scale_top > 450
     assert marks["Timed out (1)"].tolist() == [[10, pytest.approx(900, rel=0.01)]]
     assert "no full count of tokens (1)" in charts["tokens"].note
