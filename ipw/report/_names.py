@@ -27,7 +27,7 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Naming:
-    """Where the names do not all fit, the points get letters, and `key` has each letter's name."""
+    """Where the names do not all fit plainly, the points get letters, and `key` has each letter's name."""
 
     names: list[Name]
     key: list[tuple[str, str]]
@@ -37,7 +37,7 @@ def name_points(chart: Chart, size: Sequence[float], size_of: Callable[[str], Se
     """No name lies on another, on a point or outside a plot of `size`, and none is cut."""
     texts = [" ".join(inert(text).split()) for _, _, text in chart.labels]
     names = _placed(chart, texts, np.array(size), size_of)
-    if all(name and np.hypot(*(name.thread[1] - name.thread[0])) <= _FARTHEST_NAME for name in names):
+    if all(name and _is_plain(name, names) for name in names):
         return Naming([name for name in names if name], [])
     letters = [_letters(place) for place in range(len(texts))]
     names = _placed(chart, letters, np.array(size), size_of)
@@ -46,6 +46,14 @@ def name_points(chart: Chart, size: Sequence[float], size_of: Callable[[str], Se
         for letter, text, name, (x, y, _) in zip(letters, texts, names, chart.labels, strict=True)
     ]
     return Naming([name for name in names if name], key)
+
+
+def _is_plain(name: Name, names: list[Name | None]) -> bool:
+    """Whether a reader can tell whose it is: its thread is short, and runs through no other name."""
+    spots = np.linspace(name.thread[0], name.thread[1], _THREAD_SAMPLES)
+    others = [other.box for other in names if other and other is not name]
+    crosses = any(((box[:2] < spots) & (spots < box[2:])).all(axis=1).any() for box in others)
+    return not crosses and bool(np.hypot(*(spots[-1] - spots[0])) <= _FARTHEST_NAME)
 
 
 def _letters(place: int) -> str:

@@ -138,6 +138,12 @@ def test_the_plots_show_idle_power_phases_a_burst_a_timeout_and_each_of_8_gpus(v
     assert [len(set(own)) for own in zip(*lines, strict=True)] == [8, 8]
 
 
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_long_names_of_close_points_become_letters_since_their_threads_would_cross_them(visit, made, width):
+    names = visit(made(_hard), width).locator("#frontier .letters:visible dd").all_inner_texts()
+    assert names == ["whole run", *(f"Level {level}, of questions that need the web" for level in (1, 2, 3))]
+
+
 def test_a_long_reply_keeps_its_end_and_the_answer_stands_beside_the_right_one(visit, made, main):
     page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
     assert re.search(r"answer\s+Lyon\s+expected\s+Paris", page.inner_text(".story"))
