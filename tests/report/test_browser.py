@@ -295,17 +295,21 @@ _LEAST_CONTRAST = """() => {
 }"""
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
-    page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
+def check_contrast(page, scheme):
     if scheme == "dark":
         # Playwright cannot set Firefox's scheme.
         page.evaluate(
             "for (const { media } of document.styleSheets[0].cssRules) if (/dark/.test(media)) media.mediaText = ''"
         )
-    page.hover(".query.correct")
     text, lines, background = page.evaluate(_LEAST_CONTRAST)
     assert text >= 4.5 and lines >= 3 and (background < 0.5) == (scheme == "dark")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
+    page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
+    page.hover(".query.correct")
+    check_contrast(page, scheme)
 
 
 def test_a_dark_page_prints_light(visit, made, browser):

@@ -9,7 +9,7 @@ import pytest
 import ipw
 from ipw.report import write_comparison, write_route
 from tests.analysis.test_benchmarks import JOULES, on
-from tests.report.test_browser import browser, made, visit  # noqa: F401
+from tests.report.test_browser import browser, check_contrast, made, visit  # noqa: F401
 from tests.support.pages import DESKTOP, LONG_NAME, MARKUP, PHONE, sheets_of
 from tests.support.recorded import ESTIMATE, recorded
 
@@ -128,9 +128,21 @@ def test_every_figure_and_name_is_in_view_and_whole(visit, made, make, width):
     assert make is not _route or (MARKUP in page.inner_text("header") and MARKUP in text)
 
 
-def test_print_has_every_pair_name_and_column(visit, made, browser):
-    if browser.browser_type.name != "chromium":
-        pytest.skip("Only Chromium prints to a file")
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("make", [_four, _route])
+def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, make, scheme):
+    check_contrast(visit(made(make)), scheme)
+
+
+def test_the_routing_page_gives_its_result_and_then_its_policies_before_any_plot(visit, made):
+    page = visit(made(_route))
+    assert page.inner_text("main p").startswith("The local model answers 50.0% (")
+    assert page.locator("#policies:has(~ #route-dollars) dt").all_inner_texts() == POLICIES
+    page.locator("#route-joules .term").first.click()
+    assert "many more questions" in page.inner_text("#meaning")
+
+
+def test_print_has_every_pair_name_and_column(visit, made):
     text = "".join(sheets_of(visit(made(_dozen)))).replace(" ", "")
     assert text.count("accuratethan") + text.count("scoresthesame") == 12 * 11 / 2
     assert all(name in text for name in NAMES) and "Frontier" in text and "Anarrowmarks" in text

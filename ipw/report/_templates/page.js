@@ -12,7 +12,8 @@ for (const entry of document.querySelectorAll("#glossary dl > div")) {
   entries.set(entry.firstChild.textContent.toLowerCase(), entry);
   entry.hidden = true;
 }
-const terms = new RegExp(`\\b(${[...entries.keys()].join("|")})(?=s?\\b)`, "i");
+const terms = new RegExp(`\\b((?:${[...entries.keys()].join("|")})s?)\\b`, "i");
+const entryOf = (word) => entries.get(word.toLowerCase()) ?? entries.get(word.toLowerCase().slice(0, -1));
 const meaning = document.getElementById("meaning");
 
 // Marks the glossary's words in an element's own text. The glossary lists those that were met.
@@ -25,7 +26,7 @@ function explain(element) {
       term.append(part);
       term.setAttribute("aria-describedby", "meaning");
       if (!element.closest("button")) term.tabIndex = 0;
-      entries.get(part.toLowerCase()).hidden = false;
+      entryOf(part).hidden = false;
       return term;
     });
     node.replaceWith(...parts);
@@ -38,7 +39,7 @@ for (const event of ["mouseover", "focusin", "click"]) {
     const term = target.closest?.(".term") ?? document.querySelector(".term:focus");
     meaning.hidden = !term;
     if (!term) return;
-    meaning.textContent = entries.get(term.textContent.toLowerCase()).lastChild.textContent;
+    meaning.textContent = entryOf(term.textContent).lastChild.textContent;
     const { left, bottom } = term.getBoundingClientRect();
     meaning.style.left = `${Math.min(left, document.documentElement.clientWidth - meaning.offsetWidth - 8)}px`;
     meaning.style.top = `${bottom + scrollY + 6}px`;
