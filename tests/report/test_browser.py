@@ -125,6 +125,8 @@ def test_the_plots_show_idle_power_phases_a_burst_a_timeout_and_each_of_8_gpus(v
     page = visit(made(_hard))
     keys = ["Waiting", "Prefill", "Decode", "Tool call", "Highest 0.10 s", "Total of 8 devices", "Idle, 480 W"]
     assert page.locator("#power .key").all_inner_texts() == keys and page.locator("#power path").count() == len(keys)
+    strip, highest_tick = (page.locator(f"#power {own}").last.bounding_box() for own in ("path.bars", "line"))
+    assert strip["y"] + strip["height"] < highest_tick["y"]
     assert "The highest 0.10 s drew 3,600 W" in page.inner_text("#power")
     assert re.search(r"Idle power\s+480 W", page.inner_text("#figures"))
     assert "Timed out (1)" in page.inner_text("#tokens")
@@ -134,6 +136,12 @@ def test_the_plots_show_idle_power_phases_a_burst_a_timeout_and_each_of_8_gpus(v
         "paths => paths.map(path => [getComputedStyle(path).stroke, Math.round(path.getBBox().y)])"
     )
     assert [len(set(own)) for own in zip(*lines, strict=True)] == [8, 8]
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_long_names_of_close_points_become_letters_since_their_threads_would_cross_them(visit, made, width):
+    names = visit(made(_hard), width).locator("#frontier .letters:visible dd").all_inner_texts()
+    assert names == ["whole run", *(f"Level {level}, of questions that need the web" for level in (1, 2, 3))]
 
 
 def test_a_long_reply_keeps_its_end_and_the_answer_stands_beside_the_right_one(visit, made, main):
@@ -157,6 +165,20 @@ def test_the_filter_finds_questions_errors_tools_and_all_that_count_as_wrong(vis
     }.items():
         page.fill("input", wanted)
         shows(page, *positions)
+
+
+def test_a_warning_leads_to_its_rows_and_a_failure_without_a_verdict_is_not_wrong(visit):
+    failed = {"status": "error", "stop_reason": None, "error": "It broke."}
+    ends = [{"flags": ["retried"]}, failed, failed | {"expected": None}, {"question": "Was it retried?"}]
+    page = visit(page_of(recorded([10] * 4, [True, False, None, False], end=ends.__getitem__)))
+    assert "--query ID" not in page.inner_text(".caveats")
+    for warning, found in {"It broke.": ["q1", "q2"], "retried a model call": ["q0"]}.items():
+        page.locator(".caveats li", has_text=warning).locator("a").click()
+        expect(page.locator(".query button")).to_have_text(found)
+        expect(page.locator(".query").last).to_be_in_viewport()
+    for verdict, found in {"wrong": ["q1", "q3"], "unscored": ["q2"]}.items():
+        page.fill("input", verdict)
+        expect(page.locator(".query button")).to_have_text(found)
 
 
 def test_a_query_has_a_link_and_going_back_restores_the_filter(visit, made):
@@ -273,17 +295,21 @@ _LEAST_CONTRAST = """() => {
 }"""
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
-    page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
+def check_contrast(page, scheme):
     if scheme == "dark":
         # Playwright cannot set Firefox's scheme.
         page.evaluate(
             "for (const { media } of document.styleSheets[0].cssRules) if (/dark/.test(media)) media.mediaText = ''"
         )
-    page.hover(".query.correct")
     text, lines, background = page.evaluate(_LEAST_CONTRAST)
     assert text >= 4.5 and lines >= 3 and (background < 0.5) == (scheme == "dark")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_has_a_contrast_of_4_5_and_lines_of_3(visit, made, scheme):
+    page = visit(made(_hard), fragment=f"#query={gaia_id(3)}")
+    page.hover(".query.correct")
+    check_contrast(page, scheme)
 
 
 def test_a_dark_page_prints_light(visit, made, browser):
