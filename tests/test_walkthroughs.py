@@ -7,12 +7,14 @@ import pytest
 
 from tests.support import stage
 from tests.support.files import ROOT
-from tests.support.walkthrough import play, rewritten
+from tests.support.walkthrough import play, rewritten, wording
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["paper", "record", "gate"])
 def test_the_commands_print_what_the_page_shows(name, simulated_gpu, hub, tmp_path, monkeypatch):
+    if name == "record" and not os.environ.get("IPW_TEST_PEERS"):
+        pytest.skip("needs IPW_TEST_PEERS")
     path = ROOT / f"docs/walkthrough-{name}.md"
     hub.files = stage.benchmarks()
     folders = [str(Path(sys.executable).parent), os.environ.get("IPW_TEST_PEERS"), os.environ["PATH"]]
@@ -24,4 +26,9 @@ def test_the_commands_print_what_the_page_shows(name, simulated_gpu, hub, tmp_pa
     stage.write_questions(Path("questions.csv"))
     with contextlib.closing(stage.three_models(simulated_gpu())) as server:
         steps = list(play(path.read_text(), f"127.0.0.1:{server.server_port}"))
-    path.write_text(rewritten(path.read_text(), steps))
+    assert steps
+    if os.environ.get("IPW_TEST_REWRITE"):
+        path.write_text(rewritten(path.read_text(), steps))
+        return
+    for step in steps:
+        assert wording(step.printed) == wording(step.shown), step.commands

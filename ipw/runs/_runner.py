@@ -72,6 +72,7 @@ class Runner:
         self._beginning: deque[Attempt] = deque()
         self._again: deque[tuple[Key, Question]] = deque()
         self._is_metered = scope_of(setup.config, setup.connection) == "full"
+        self._has_budget = setup.config.max_cost is not None and bool(setup.prices.facts)
 
     def record(self) -> None:
         """Ask every question that is left. However this ends, the folder is valid."""
@@ -165,6 +166,10 @@ class Runner:
     def _finish(self, attempt: Attempt) -> None:
         attempt.close()
         self._running.remove(attempt)
+        if self._has_budget:
+            # Now, since an attempt in doubt is written only after others have begun.
+            self._past.spent_usd += attempt.end_line(self._setup.prices, None).get("cost_usd", 0)
+            self._past.spent_more |= any(map(lacks_counts, attempt.calls()))
         if self._pauses.any_in(attempt.episode.start_unix, attempt.end_unix):
             self._past.suspended[attempt.key] += 1
             if self._past.suspended[attempt.key] <= _MOST_SUSPENSIONS:
@@ -231,14 +236,12 @@ class Runner:
         if not interrupted:
             self._past.done.add(attempt.key)
             self._verdicts[verdict["correct"] if verdict else None] += 1
-        if self._setup.config.max_cost is not None and self._setup.prices.facts:
-            self._pay(attempt, line)
+        if self._has_budget:
+            self._check_priced(attempt, line)
 
-    def _pay(self, attempt: Attempt, line: EndLine) -> None:
-        """Count a query against --max-cost. A call that was cut off is a mishap; a reply without counts would recur."""
+    def _check_priced(self, attempt: Attempt, line: EndLine) -> None:
+        """A call that was cut off is a mishap; a reply without counts would recur."""
         uncounted = [call for call in attempt.calls() if lacks_counts(call)]
-        self._past.spent_usd += line.get("cost_usd", 0)
-        self._past.spent_more |= bool(uncounted)
         if attempt.result and not attempt.blame and ("cost_usd" not in line or not all(map(is_cut_off, uncounted))):
             unpriced = "second_model" in line["flags"] or (attempt.calls() and not uncounted)
             lacks = "price for its second model" if unpriced else "token counts"

@@ -46,3 +46,7 @@ def rewritten(page, steps):
     for step in reversed(steps):
         page = page[: step.place[0]] + step.printed + page[step.place[1] :]
     return page
+
+
+def wording(output):
+    return output

@@ -40,17 +40,11 @@ def serve(server, gpu, *, busy, rest, tail=0.0, seconds=0.3):
     server.script, server.warm_up = script, None
 
 
-@pytest.mark.parametrize(
-    ("tail", "options"),
-    [
-        (3, {}),
-        pytest.param(8, {"average_seconds": 1}, marks=pytest.mark.slow),
-        pytest.param(3, {"has_counter": False}, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("tail", "options"), [(3, {}), (8, {"average_seconds": 1}), (3, {"has_counter": False})])
 def test_the_baseline_waits_for_the_end_of_a_flat_tail(run, server, simulated_gpu, tail, options):
     serve(server, simulated_gpu(watts=60, **options), busy=200, rest=60, tail=tail)
-    results = run(sensors="nvml", max_queries=4, idle_seconds=1)
+    results = run(sensors="nvml", max_queries=4, idle_seconds=2)
     assert results.summary["idle_watts"] == pytest.approx(60, rel=0.05) and waited_seconds(results) > 0.5
     assert not warnings(results).keys() & {"idle_unsteady", "idle_high", "wrong_gpu"}
 

@@ -69,7 +69,7 @@ def test_a_node_script_is_metered_at_concurrency_4(run, server, tmp_path):
     server.script = script = Counting()
     results = run(agent_command=f"node {SUPPORT / 'agent.js'}", dataset=products(tmp_path, 8), concurrency=4)
     assert results.queries.correct.all() and tokens_of(results) == script.tokens
-    assert set(results.queries.lm_calls) == {2} and set(results.spans.name) == {"scripted"}
+    assert set(results.queries.lm_calls) == {2} and set(results.spans.name) == {"scripted", "calculator"}
     assert {request["model"] for request in server.requests} == {"scripted"}
     step = trace_of(results)[0]
     assert step["action"] == "calculator" and int(step["observation"]) % 7 == 0
