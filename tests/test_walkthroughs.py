@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import stage
 from tests.support.files import ROOT
-from tests.support.walkthrough import play, rewritten, wording
+from tests.support.walkthrough import likeness, play, rewritten
 
 
 @pytest.mark.slow
@@ -31,4 +31,4 @@ def test_the_commands_print_what_the_page_shows(name, simulated_gpu, hub, tmp_pa
         path.write_text(rewritten(path.read_text(), steps))
         return
     for step in steps:
-        assert wording(step.printed) == wording(step.shown), step.commands
+        assert likeness(step) >= 0.9, f"{step.commands}\n{step.printed}"

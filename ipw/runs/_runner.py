@@ -109,6 +109,8 @@ class Runner:
 
     def _ask_all(self) -> None:
         self._start_unix = self._last_tick = now()
+        # A pilot may have asked some questions in a pass that is still to come.
+        self._done_ahead = sum(repeat >= self._passes for repeat, _ in self._past.done)
         # A pass starts only when the one before it is over.
         for repeat in range(self._passes):
             queries = (((repeat, position), question) for position, question in enumerate(self._setup.questions))
@@ -132,7 +134,7 @@ class Runner:
     def _begin(self, key: Key, question: Question) -> None:
         config, past = self._setup.config, self._past
         if config.max_cost is not None and past.spent_usd >= config.max_cost:
-            self._wait_until_at_most(0)
+            self._look_around()
             spent = f"{'at least ' * past.spent_more}${past.spent_usd:.4f}"
             raise StoppedError(f"The run has cost {spent}, and --max-cost is {config.max_cost:g}.", "--max-cost MORE")
         attempt = Attempt(past.attempts, *key, question, config)
@@ -258,7 +260,7 @@ class Runner:
         self._last_tick = now()
         if self._on_progress:
             sampler, asked = self._setup.sampler, self._verdicts.total()
-            done, planned = len(self._past.done), self._setup.questions.count * self._passes
+            done, planned = len(self._past.done) - self._done_ahead, self._setup.questions.count * self._passes
             self._on_progress(
                 Progress(
                     done=done - self._past.passed_over,

@@ -1,6 +1,7 @@
 """Nothing is paid for twice: runs and studies that grow, and pilots."""
 
 import json
+import re
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -119,6 +120,9 @@ def test_a_studys_pilot_is_paid_for_once(plan, server, main):
     assert len(server.requests) == 16 and forecast["kwh"]["value"] == sum(
         own["kwh"]["value"] for own in forecast["runs"]
     )
+    # The pilot's second pass is no part of the first one's progress.
+    progress = re.findall(r"(\d+)/(\d+) done", main("study", file).stderr)
+    assert ("8", "8") in progress and all(int(done) <= int(planned) for done, planned in progress)
     assert len(ipw.study(file).queries) == len(server.requests) == 32
 
 

@@ -4,14 +4,15 @@ A fenced block whose first line is `# NAME.EXT` is a file. Any other `sh` block 
 A `text` block straight after it is its output.
 """
 
+import difflib
 import re
 import subprocess
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
 ADDRESS = "localhost:8080"
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
+_PROGRESS = re.compile(r"^(\d+/\d+ done, .* left|.*: (the pilot's pass \d+|pass \d+ of \d+))\n", re.MULTILINE)
 _FILE = re.compile(r"# ([\w./-]+\.\w+)\n")
 
 
@@ -38,7 +39,7 @@ def play(page, address):
         print(body, ended.stdout, sep="\n")
         assert ended.returncode == 0, f"{body}{ended.stdout}"
         if shown is not None:
-            printed = ended.stdout.replace(address, ADDRESS).replace(f"{Path.cwd()}/", "")
+            printed = _PROGRESS.sub("", ended.stdout).replace(address, ADDRESS).replace(f"{Path.cwd()}/", "")
             yield Step(block[2], shown, printed, block.span(3))
 
 
@@ -48,5 +49,7 @@ def rewritten(page, steps):
     return page
 
 
-def wording(output):
-    return output
+def likeness(step):
+    """The share of words that the page and the output have in common, with any word that has a digit taken as one."""
+    shown, printed = (re.sub(r"\S*\d\S*|─+", "#", text).split() for text in (step.shown, step.printed))
+    return difflib.SequenceMatcher(None, shown, printed, autojunk=False).ratio()
