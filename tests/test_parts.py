@@ -103,6 +103,7 @@ def test_a_file_of_several_agents_may_name_an_installed_one(site, server, run):
     assert run(config="a.yaml", agent="two", max_queries=1).queries.correct.all()
 
 
+@pytest.mark.slow
 def test_the_list_shows_where_each_is_from_and_a_line_for_each_that_is_broken(site, command):
     install(site, "twin", {"ipw.tools": {"add": "operator:add", "calculator": "operator:mul"}})
     ended = command("list", env={"PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.getenv("PYTHONPATH")]))})

@@ -11,7 +11,7 @@ from ipw.energy import MOST_MISMATCH, Work
 
 
 def under_its_devices(sensed: Sensed, work: Work, metered: Metered) -> Iterator[Note]:
-    """A warning for each machine whose measured devices drew more than it did, beyond what the meters' steps explain."""
+    """A warning for each machine whose measured devices drew more than it did, by more than the meters' steps."""
     seconds = work.query_end.max() - work.query_start.min()
     for host in dict.fromkeys(device.host_meter for device in metered.machine_joules):
         walls = {device: own.sum() for device, own in metered.machine_joules.items() if device.host_meter == host}

@@ -67,7 +67,9 @@ def _caveats(results: Results) -> list[tuple[str, str | None]]:
     marks = set(" ".join(marks_of(results.queries)).split())
     notes = [Note(**own) for own in results.summary["warning_records"]]
     return [
-        (note.cause if "--query ID" in note.remedy else str(note), note.code) if note.code in marks else (str(note), None)
+        (note.cause if "--query ID" in note.remedy else str(note), note.code)
+        if note.code in marks
+        else (str(note), None)
         for note in notes
     ]
 

@@ -228,6 +228,7 @@ def test_no_tool_of_a_refused_toolkit_can_be_called(react, server):
     assert "there is no tool 'stats'" in agent.run("?").trajectory[0].observation
 
 
+@pytest.mark.slow
 def test_a_fault_that_agno_goes_past_is_flagged_but_a_tools_error_is_not(server, model, caplog, monkeypatch):
     def before():
         raise OSError("no context for hook-key-123")

@@ -122,6 +122,7 @@ def test_a_timeout_cancels_an_async_tool(react):
     assert cancelled.wait(10)
 
 
+@pytest.mark.slow
 def test_work_that_cannot_be_stopped_is_flagged_on_the_queries_it_overlaps(run, server, tmp_path):
     released = threading.Event()
 

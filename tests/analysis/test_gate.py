@@ -31,6 +31,7 @@ def only_check(*runs, **options):
     return found
 
 
+@pytest.mark.slow
 def test_the_status_is_3_only_where_the_limit_is_shown_to_be_passed(main):
     base = made().path
     for new, status, holds in [(made(2), 3, False), (made(1.15), 0, None)]:

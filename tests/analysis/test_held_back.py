@@ -33,6 +33,7 @@ def answering_after(seconds):
             process.terminate()
 
 
+@pytest.mark.slow
 def test_a_server_that_is_faster_than_the_harness_is_said_to_be_held_back(run):
     with answering_after(0.02) as address:
         results = run(agent="simple", base_url=f"{address}/v1", concurrency=128, max_queries=500)
@@ -42,6 +43,7 @@ def test_a_server_that_is_faster_than_the_harness_is_said_to_be_held_back(run):
     assert cause(ipw.load(results.path)) == cause(results)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells when a reply came in")
 def test_a_wait_for_the_gil_is_no_part_of_the_round_trip():
     with answering_after(1) as address:
@@ -62,6 +64,7 @@ def test_ramps_tails_and_empty_slots_are_not_the_harness(run, server):
     assert not cause(run(agent="simple", concurrency=64, max_queries=20, repeats=5))
 
 
+@pytest.mark.slow
 def test_slow_tools_are_not_the_harness(run, server):
     def wait() -> str:
         """Take a while."""
@@ -72,6 +75,7 @@ def test_slow_tools_are_not_the_harness(run, server):
     assert not cause(run(agent=React("scripted", [wait], base_url=server.url), concurrency=12, max_queries=48))
 
 
+@pytest.mark.slow
 def test_a_server_that_queues_is_not_the_harness(run, server):
     one_at_a_time = threading.Lock()
 

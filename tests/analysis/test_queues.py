@@ -25,6 +25,7 @@ def width(metric):
     return np.log(metric["high"] / metric["low"])
 
 
+@pytest.mark.slow
 def test_intervals_twins_and_drift_hold_where_waiting_queries_share_equally():
     found = under_a_queue(Queue(), 150)
     false_alarms, drift_found = found.pop("drift")

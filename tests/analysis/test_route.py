@@ -201,6 +201,7 @@ def test_dollars_of_electricity_keep_the_drift_of_their_joules():
     assert dollars["cost_per_query"] == pytest.approx(joules["cost_per_query"]) and dollars["drift_allowed"] > 0.05
 
 
+@pytest.mark.slow
 def test_a_team_finds_what_can_stay_local_with_commands_alone(main, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-a-test")

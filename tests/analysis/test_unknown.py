@@ -33,6 +33,7 @@ def late_at(number, replies, server):
     return script
 
 
+@pytest.mark.slow
 def test_a_timed_out_call_has_no_tokens_and_the_ratio_leaves_its_query_out(run, server, tmp_path):
     replies = [say("1"), call("calculator", expression="1"), say("late"), say("1", usage=None), fail(400, "no")]
     server.script = late_at(3, [*replies, say("1", usage=(10, 7))], server)

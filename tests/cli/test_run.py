@@ -12,6 +12,7 @@ def scripted(server):
     return ["run", "--model", "m", "--base-url", server.url, "--idle-seconds", 0, "--max-queries", 2]
 
 
+@pytest.mark.slow
 def test_the_summary_shows_the_cost_and_a_pipe_gets_no_animation(command, scripted, tmp_path):
     ended = command(*scripted, "--sensors", "estimate")
     (folder,) = (tmp_path / "results").iterdir()

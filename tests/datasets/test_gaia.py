@@ -25,6 +25,7 @@ def double(request):
     return say(f"Easy.\nFINAL ANSWER: {2 * int(question_of(request).split()[2])}")
 
 
+@pytest.mark.slow
 def test_gpt_4o_on_gaia_from_the_hub(main, server, hub, tmp_path, monkeypatch):
     hub.token, server.script = "hf_for_a_test", double
     hub.files["gaia-benchmark/GAIA/2023/validation/metadata.parquet"] = parquet(rows())

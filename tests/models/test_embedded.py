@@ -19,6 +19,7 @@ def test_the_default_run_answers_with_the_calculator(command):
     assert "demonstration" in ended.stderr and "--model" in ended.stderr
 
 
+@pytest.mark.slow
 def test_a_gguf_path_answers_gaia_questions(tmp_path):
     row = {"task_id": "t", "Question": "What is 6 * 7?", "Level": 1, "Final answer": "42"}
     write_jsonl(tmp_path / "gaia/2023/validation/metadata.jsonl", [row])
@@ -34,6 +35,7 @@ def test_a_damaged_model_file_is_named(tmp_path):
         ipw.run(model="cut.gguf")
 
 
+@pytest.mark.slow
 def test_a_failed_download_leaves_no_model_in_the_cache(command, hub, tmp_path):
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
         hub.files[f"HuggingFaceTB/SmolLM2-135M-Instruct/{name}"] = b"{}"

@@ -23,6 +23,7 @@ from tests.support.server import fail, say
 NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
+@pytest.mark.slow
 def test_flags_add_to_the_files_parameters_and_all_are_sent_recorded_and_shared(main, server, run):
     Path("c.yaml").write_text("model_params:\n  chat_template_kwargs: {persona: a pirate}\n  top_p: 1\n")
     given = ["chat_template_kwargs.enable_thinking=False", "top_p=.9", 'logit_bias={"7": -1}', "api_key=sk-12345678"]

@@ -33,6 +33,7 @@ def test_a_hosted_model_has_dollars_and_an_estimate_but_no_efficiency(hosted):
         assert summary[name]["value"] is None and summary[name]["reason"]
 
 
+@pytest.mark.slow
 def test_an_unknown_price_is_null(hosted, server):
     assert hosted(model="openai:unheard-of").queries.cost_usd.isna().all()
     assert hosted(base_url=server.url).queries.cost_usd.isna().all()
@@ -40,6 +41,7 @@ def test_an_unknown_price_is_null(hosted, server):
     assert hosted().queries.cost_usd.isna().all()
 
 
+@pytest.mark.slow
 def test_max_cost_stops_a_run_that_can_be_resumed(hosted, tmp_path):
     with pytest.raises(IpwError, match="--max-cost is"):
         hosted(max_cost=1.5 * USD)

@@ -46,6 +46,7 @@ WORDINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [None, "agno", "proxy"])
 @pytest.mark.parametrize("wording", WORDINGS)
 @pytest.mark.parametrize("refused", [["seed"], ["max_tokens"], ["max_tokens", "seed"]])

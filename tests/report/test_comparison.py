@@ -28,6 +28,7 @@ def point(name, cost, accuracy, high=None):
     return name, costs, {"value": accuracy, "low": 0.1, "high": 1}, False
 
 
+@pytest.mark.slow
 def test_a_run_is_called_the_cheapest_only_if_every_other_is_shown_to_cost_more():
     a, twin, dear = (on("x", size * JOULES, model=name) for name, size in {"a": 1, "twin": 1.01, "dear": 3}.items())
     [(text, shown)] = said(dear, a)
@@ -41,6 +42,7 @@ def test_a_run_is_called_the_cheapest_only_if_every_other_is_shown_to_cost_more(
     assert said(a, on("x", JOULES, devices=[CPU]))[0].text.startswith("No run can be called the cheapest")
 
 
+@pytest.mark.slow
 def test_the_caveat_names_the_estimated_run_wherever_it_is_shown(main, tmp_path):
     runs = [recorded(size * JOULES, model=f"m{size}") for size in (2, 4, 8)]
     runs.append(recorded(JOULES, model="guess", devices=[ESTIMATE]))
@@ -110,6 +112,7 @@ def test_names_never_overlap_and_each_is_in_the_plot_or_in_its_key():
         assert not any((a[:2] < b[2:]).all() and (b[:2] < a[2:]).all() for a, b in itertools.combinations(boxes, 2))
 
 
+@pytest.mark.slow
 def test_an_exported_plot_gives_long_names_in_full(tmp_path):
     from matplotlib import rc_context
 

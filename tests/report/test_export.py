@@ -70,6 +70,7 @@ def test_a_gaia_submission_has_each_question_once(run, server, main, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_with_no_format_all_that_apply_are_written(main):
     run = recorded([[100, 200], [100, 200]], [True, False], devices=[GPU, ESTIMATE], model="a_b|$c$ <d>", apart=True)
     assert main("export", run, "--carbon-intensity", 360).returncode == 0

@@ -87,6 +87,7 @@ def test_the_file_is_otlps_json_and_lacks_unknown_joules(main):
         assert "ipw.joules" not in keys and "ipw.energy_note" in keys
 
 
+@pytest.mark.slow
 def test_the_variable_counts_only_when_this_format_is_asked_for(main, collector, monkeypatch, tmp_path):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{collector.url}/otel/")
     path = recorded([10])

@@ -39,6 +39,7 @@ def commit(*files):
     return git("rev-parse", "HEAD")
 
 
+@pytest.mark.slow
 def test_an_engineer_guards_an_agent_from_start_to_end(main, server):
     server.script = lambda request: say(question_of(request).split()[1])
     questions = "question,answer\n" + "".join(f"Say {n},{n}\n" for n in range(12))
@@ -103,6 +104,7 @@ def test_the_source_is_the_same_in_any_checkout_and_the_tree_is_clean_until_code
     assert code()["clean"] is False
 
 
+@pytest.mark.slow
 def test_resume_refuses_other_source_but_not_another_commit(run):
     write(
         {

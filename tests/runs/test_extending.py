@@ -35,6 +35,7 @@ def asked(server):
     return Counter(map(question_of, server.requests))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dataset", ["arithmetic", "q.jsonl"])
 def test_an_extended_run_asks_only_new_questions_in_every_pass(run, server, main, dataset):
     questions(9)
@@ -63,6 +64,7 @@ def test_an_extension_that_died_goes_on_and_one_that_is_refused_changes_nothing(
     assert ipw.resume(folder).record["dataset"]["selection"] == "all" and list(asked(server).values()) == [1] * 6
 
 
+@pytest.mark.slow
 def test_a_study_that_grew_asks_only_what_is_new_also_in_a_folder_whose_identity_had_the_limit(plan, server):
     ipw.study(file := plan(grid=ONE, seed=1))
     (record,) = Path("results/s/cells").glob("*/cell.json")
@@ -85,6 +87,7 @@ def test_passes_can_be_added_after_a_switch_to_another_packages_scorer(plan, ser
     assert not study.failures and study.queries.correct.all() and len(server.requests) == 4
 
 
+@pytest.mark.slow
 def test_request_parameters_are_axes(plan, server):
     grid = {"reasoning_effort": ["low"], "model_params.top_k": [1, 2], "model_params": [{"a": {"b": True}}]}
     study = ipw.study(plan(grid=grid, max_queries=1, model_params={"top_p": 0.5}))
@@ -97,6 +100,7 @@ def test_request_parameters_are_axes(plan, server):
         read_plan(plan(grid={"model_params.a": [1], "model_params": [{"a": 2}]}))
 
 
+@pytest.mark.slow
 def test_a_pilot_samples_the_whole_file_and_its_command_asks_only_the_rest(server, main, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-the-test")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
@@ -111,6 +115,7 @@ def test_a_pilot_samples_the_whole_file_and_its_command_asks_only_the_rest(serve
     assert forecast["usd"]["low"] < summary["totals"]["cost_usd"] < forecast["usd"]["high"] < 2 * forecast["usd"]["low"]
 
 
+@pytest.mark.slow
 def test_a_studys_pilot_is_paid_for_once(plan, server, main):
     file = plan(dataset=questions(8, lambda n: n % 2), max_queries=None, repeats=2, grid={"model": ["a", "b"]})
     shown = main("plan", file, "--pilot=4", "--electricity-price=0.2").stdout

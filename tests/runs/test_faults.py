@@ -55,6 +55,7 @@ def apologising(question, base_url, api_key):
     return "Sorry."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "first", "more"),
     [
@@ -134,6 +135,7 @@ def test_a_short_outage_costs_no_answer_and_no_row_pays_for_the_wait(night, sett
     assert results.summary["correct"] == 4 and set(results.queries.lm_calls) == {1}
 
 
+@pytest.mark.slow
 def test_a_restart_is_waited_out_between_two_recordings(night, settings, caplog):
     server = night()
     server.on[2] = lambda: server.go_down(502, 1.5)
@@ -142,6 +144,7 @@ def test_a_restart_is_waited_out_between_two_recordings(night, settings, caplog)
     assert [own["recording"] for own in results.summary["sensors"]] == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_server_that_comes_back_with_another_model_is_refused(night, settings):
     def restart():
         server.go_down(502, 0.5)
@@ -152,6 +155,7 @@ def test_a_server_that_comes_back_with_another_model_is_refused(night, settings)
         ipw.run(**settings(server, wait_for_server=60))
 
 
+@pytest.mark.slow
 def test_a_model_that_is_loading_is_waited_for(night, settings, caplog):
     (server := night()).go_down(503, 1.5, "Loading model")
     results = ipw.run(**settings(server, 5))
@@ -165,7 +169,8 @@ def test_nothing_is_metered_after_a_warm_up_that_failed(night, settings, main, t
     assert ended.returncode == 1 and "warm-up call failed" in ended.stderr and not (tmp_path / "results").exists()
 
 
-@pytest.mark.parametrize("shown_by", ["the queue", "the gauge", pytest.param("the power", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("shown_by", ["the queue", "the gauge", "the power"])
 def test_a_call_that_the_server_goes_on_with_is_drained_and_paid_for(night, settings, simulated_gpu, shown_by):
     server = night(simulated_gpu(), seconds=0.2, slots=1 if shown_by == "the queue" else 4)
     server.long[1] = 4
@@ -178,6 +183,7 @@ def test_a_call_that_the_server_goes_on_with_is_drained_and_paid_for(night, sett
     assert rows.joules[1] == pytest.approx(4 * BUSY_WATTS, rel=0.07) and rows.lm_joules[1] > 0.9 * rows.joules[1]
 
 
+@pytest.mark.slow
 def test_queries_beside_a_call_that_may_go_on_are_flagged(night, settings):
     server = night(seconds=0.25, slots=4)
     server.long[0] = 2
@@ -185,6 +191,7 @@ def test_queries_beside_a_call_that_may_go_on_are_flagged(night, settings):
     assert rows.status.tolist().count("timeout") == 1 and rows["flags"].str.contains("overlaps_stray_work").any()
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_is_no_timeout_of_the_model(night, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(_drain, "_MOST_WAIT_SECONDS", 0.3)
     server = night()
@@ -201,6 +208,7 @@ def as_vllm(server):
     return server
 
 
+@pytest.mark.slow
 def test_nor_is_one_that_hangs_under_a_batch(night, settings, tmp_path, monkeypatch):
     def hang():
         serve = server.script
@@ -216,6 +224,7 @@ def test_nor_is_one_that_hangs_under_a_batch(night, settings, tmp_path, monkeypa
     assert len((folder / "journal.jsonl").read_text().splitlines()) < 2 * 40
 
 
+@pytest.mark.slow
 def test_timeouts_in_a_batch_that_is_being_served_are_the_models_and_do_not_empty_it(night, settings):
     server = as_vllm(night(seconds=0.3, slots=99))
     server.long = dict.fromkeys(range(1, 7), 30)
@@ -249,12 +258,14 @@ def test_a_query_that_was_suspended_is_asked_again(night, settings, tmp_path, li
     assert server.asked == [0, 1, 1, 2] and results.queries.correct.all() and results.queries.seconds.max() < 1.2
 
 
+@pytest.mark.slow
 def test_a_sleep_is_seen_though_only_the_wall_clock_went_on(night, settings, monkeypatch):
     wall, server = time.time, night()
     server.on[1] = lambda: monkeypatch.setattr(time, "time", lambda: wall() + 600)
     assert "run_suspended" in codes(ipw.run(**settings(server, 3, idle_seconds=1))) and server.asked == [0, 1, 1, 2]
 
 
+@pytest.mark.slow
 def test_an_agent_that_holds_the_gil_was_not_suspended(run):
     def greedy(question):
         before = sys.getswitchinterval()
@@ -269,6 +280,7 @@ def test_an_agent_that_holds_the_gil_was_not_suspended(run):
     assert run(agent=greedy, max_queries=1).queries.attempt.tolist() == [0]
 
 
+@pytest.mark.slow
 def test_replaced_attempts_are_told_everywhere_with_the_first_figures(night, settings, main):
     server = night(slots=4)
     server.long[1] = 1

@@ -37,6 +37,7 @@ def test_a_comparison_that_ran_out_of_time_is_counted(run, server, monkeypatch):
     assert any("too long to compare" in warning for warning in summary["warnings"])
 
 
+@pytest.mark.slow
 def test_sigterm_does_not_wait_for_the_scorer_and_no_query_starts_after_it(server):
     Path("stuck.py").write_text("import time\ndef score(a, b):\n    open('scoring', 'w').close()\n    time.sleep(999)")
     flags = ["--model=m", f"--base-url={server.url}", "--idle-seconds=0", "--concurrency=4", "--scorer=stuck:score"]

@@ -27,6 +27,7 @@ def codes(results):
     return {own["code"] for own in results.summary["warning_records"]}
 
 
+@pytest.mark.slow
 def test_marked_queries_make_a_run_that_every_command_opens(simulated_gpu, main):
     simulated_gpu(watts=100)
     with metered(sensors="nvml", name="mine") as meter, meter.span("everything"):

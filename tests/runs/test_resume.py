@@ -107,6 +107,7 @@ def test_a_dead_server_stops_the_run_and_resume_mends_it(main, server, tmp_path)
     assert sum(line.get("status") == "error" for line in read_jsonl(folder / "journal.jsonl")) == 5
 
 
+@pytest.mark.slow
 def test_a_killed_sampler_stops_the_run_and_no_row_lacks_energy(server, tmp_path):
     server.script = slowly
     with Background(*command_for(server, "--max-queries=10", "--sensors=estimate")) as run:
@@ -142,6 +143,7 @@ def test_changed_questions_are_refused_and_the_working_folder_may_differ(run, se
     assert ipw.resume(".").summary["correct"] == 2
 
 
+@pytest.mark.slow
 def test_changed_sensors_hardware_or_settings_are_refused(run, simulated_gpu):
     folder = run(max_queries=2, sensors="auto").path
     cut_after(folder, 1)
@@ -171,6 +173,7 @@ def test_a_key_in_a_tools_params_is_not_stored_and_is_asked_for_again(run, tmp_p
     assert ipw.resume(folder, config="c.yaml").summary["correct"] == 2
 
 
+@pytest.mark.slow
 def test_an_object_is_asked_for_again_and_the_protocol_may_not_change(run, server):
     tools = [functools.partial(json.loads), "calculator"]
     cut_after(folder := run(tools=tools, max_queries=2).path, 1)

@@ -66,6 +66,7 @@ def test_a_seed_fixes_the_order_and_each_repeat_has_its_own_model_seed(run, serv
     assert not any("tools" in request for request in server.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_a_report_of_what_finished(server, tmp_path, how):
     stuck, released = threading.Event(), threading.Event()
@@ -89,6 +90,7 @@ def test_an_interrupt_leaves_a_report_of_what_finished(server, tmp_path, how):
     assert (summary["queries"], summary["finished"]) == (2, False) and summary["books"]["interrupted_joules"] > 0
 
 
+@pytest.mark.slow
 def test_a_meter_makes_the_scope_full_unless_a_provider_runs_the_model(run, server, monkeypatch):
     for name, value in {"no_proxy": "*", "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "k"}.items():
         monkeypatch.setenv(name, value)
@@ -116,6 +118,7 @@ def test_a_sort_key_is_no_secret():
     assert masked({"sort_key": "name", "key": "abc"}) == {"sort_key": "name", "key": "[hidden]"}
 
 
+@pytest.mark.slow
 def test_no_query_pays_for_an_import(server):
     code = f"""
 import sys, ipw

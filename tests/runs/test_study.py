@@ -13,6 +13,7 @@ from tests.support.processes import Background, wait_until
 from tests.support.server import fail, say, use_calculator
 
 
+@pytest.mark.slow
 def test_passes_are_interleaved_and_a_second_run_does_only_what_is_left(plan, server, main, tmp_path):
     file = plan(repeats=2, seed=1, grid={"model": ["a", "b", "c"]})
     ended = main("study", file)
@@ -42,6 +43,7 @@ def test_cells_are_checked_with_what_each_inherits(plan, main):
     assert "both set agent" in main("study", plan(grid=grid), "--dry-run").stderr
 
 
+@pytest.mark.slow
 def test_a_failed_cell_does_not_stop_the_others(plan, server, main):
     server.script = lambda request: fail(400, "too big") if request["model"] == "bad" else use_calculator(request)
     ended = main("study", file := plan(grid={"model": ["bad", "good"]}))
@@ -106,6 +108,7 @@ def test_a_cells_server_is_started_and_stopped(plan):
     assert list(study.failures) == ["system=bad"] and "It said: no GPU" in study.failures["system=bad"]
 
 
+@pytest.mark.slow
 def test_a_killed_study_leaves_no_server(plan, tmp_path):
     stuck = served("stuck", "ScriptedServer(lambda request: time.sleep(300), port); time.sleep(300)")
     with Background("study", plan(grid={"system": [stuck]})) as study:

@@ -85,6 +85,7 @@ def test_an_edit_is_noticed_after_a_kill_in_the_first_pass(plan, server, main):
     assert ended.returncode == 0 and "starts afresh: the file study_tool.py has changed" in ended.stderr
 
 
+@pytest.mark.slow
 def test_only_current_cells_are_compared_and_exported_by_name_as_often_as_asked(plan, server, main):
     shared = {"dataset": questions("1"), "agent": "simple"}
     ipw.study(plan(**shared, grid={"system": [{"name": "old", "model": "a"}, {"name": "b", "model": "b"}]}))
@@ -119,6 +120,7 @@ def test_more_repeats_ask_only_the_new_passes_also_after_the_study_has_moved(pla
     assert "afresh: its run has more passes" in main("study", "s.yaml", "--dry-run").stdout
 
 
+@pytest.mark.slow
 def test_another_scorer_only_scores_again(plan, server, main):
     shared = {"dataset": questions("1.0"), "grid": ONE}
     assert ipw.study(plan(**shared, scorer="number")).queries.correct.all() and asked(server)
@@ -138,6 +140,7 @@ def test_another_scorer_only_scores_again(plan, server, main):
     assert "Cell model=a" in main("report", "results/s", "--query", "1").stdout
 
 
+@pytest.mark.slow
 def test_an_older_study_is_read_by_its_table_and_grows(plan, server, main):
     shared = {"dataset": questions("1"), "repeats": 1}
     ipw.study(plan(**shared, grid={"model": ["gone"]}))

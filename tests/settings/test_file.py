@@ -67,6 +67,7 @@ def test_an_outside_agent_inherits_nothing_that_is_for_the_built_in_ones(config)
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}], k: [*a{n}, *a{n}]}}\n" for n in range(40))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

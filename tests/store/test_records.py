@@ -60,6 +60,7 @@ def share(path, main):
     return Path("copy")
 
 
+@pytest.mark.slow
 def test_a_real_run_its_copy_and_their_comparison_fit_the_types(run, server, main):
     server.pages["/metrics"] = "vllm:prompt_tokens_total 1\nvllm:generation_tokens_total 1\n"
     path = run(max_queries=3, repeats=2, idle_seconds=0.05).path
@@ -76,6 +77,7 @@ def test_the_format_1_folder_and_its_copy_fit_the_types(main):
     check_folder(share(FORMAT_1, main), main)
 
 
+@pytest.mark.slow
 def test_meter_doctor_and_verify_fit_the_types(main):
     with ipw.Meter(sensors="estimate") as meter:
         pass

@@ -1,4 +1,4 @@
-"""The machine on which the walkthroughs play: a simulated GPU, a server of three made-up models, and their questions."""
+"""The machine on which the walkthroughs play: a simulated GPU, a server of made-up models, and their questions."""
 
 import csv
 import random
@@ -66,5 +66,7 @@ def three_models(gpu):
         return say(f"FINAL ANSWER: {'ABCD'[total % 4] if lettered else total}", usage=tokens)
 
     server = SimulatedServer(_MACHINE, gpu, script)
-    server.pages["/v1/models"] = {"data": [{"id": name, "object": "model", "owned_by": "llama.cpp"} for name in _MODELS]}
+    server.pages["/v1/models"] = {
+        "data": [{"id": name, "object": "model", "owned_by": "llama.cpp"} for name in _MODELS]
+    }
     return server

@@ -36,6 +36,7 @@ def mac(tmp_path, monkeypatch):
     return plug_in
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
@@ -75,6 +76,7 @@ def test_a_mac_is_told_of_the_extra_and_of_no_linux_remedy(monkeypatch):
         _rapl.find(powercap_dir="none")
 
 
+@pytest.mark.slow
 def test_counters_that_stand_still_are_not_zero_joules(mac):
     mac(WATTS | {"cpu_total": 0, "dram": 0})
     with ipw.Meter(powercap_dir="none") as meter:

@@ -25,6 +25,7 @@ def written(words, times=1):
     wait_until(lambda: PATH.read_text().count(words) >= times)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_read_that_raises_is_a_gap_with_its_message(sensor, monkeypatch, remote):
     monkeypatch.delenv("IPW_METER_TOKEN", raising=False)
@@ -60,6 +61,7 @@ def test_a_read_that_raises_is_a_gap_with_its_message(sensor, monkeypatch, remot
     assert gap.reason == "the message was not kept"
 
 
+@pytest.mark.slow
 def test_a_gap_is_null_unless_it_is_brief_or_power_fills_it(sensor):
     code = """
 def find():
@@ -100,6 +102,7 @@ def find():
     assert len(reasons_path(PATH).read_text().splitlines()) == MOST_REASONS
 
 
+@pytest.mark.slow
 def test_a_read_that_hangs_holds_up_nothing_else(sensor):
     name = sensor("""[
         npu({"watts": hang}, id="always"),

@@ -98,6 +98,7 @@ def test_a_run_with_nothing_to_read_does_not_start(gpu, run):
     assert not list(Path().glob("results/*"))
 
 
+@pytest.mark.slow
 def test_an_older_folder_that_lists_a_gpu_without_a_meter_gives_figures_and_resumes(gpu, run):
     gpu(gpus=2, meterless=2, has_counter=False, watts=100)
     path = run(sensors="nvml", max_queries=2).path

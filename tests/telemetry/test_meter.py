@@ -10,6 +10,7 @@ from tests.support.docs import blocks
 from tests.support.server import use_calculator
 
 
+@pytest.mark.slow
 def test_one_visible_gpu_of_eight_is_metered_while_the_wall_clock_steps(simulated_gpu, monkeypatch):
     gpu = simulated_gpu(gpus=8, watts=100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
@@ -50,6 +51,7 @@ def test_a_gpu_with_no_sensor_gives_null_with_a_reason(simulated_gpu):
     assert "neither energy nor power" in meter.summary["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_busy_shared_throttled_gpu_is_warned_of(simulated_gpu):
     simulated_gpu(processes=2, throttle_reasons=0x20, utilization=0.5)
     with ipw.Meter(sensors="nvml", gpus="MIG-0", idle_seconds=2.4) as meter, meter.span("work"):
@@ -91,6 +93,7 @@ def test_the_manuals_examples_run(server, monkeypatch):
     assert kinds == [["span"], ["lm", "tool", "lm"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "source", "reason"),
     [

@@ -12,6 +12,7 @@ def slowly(request):
     return use_calculator(request)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_counter", [True, False])
 def test_a_steady_gpu_gives_its_watts_times_the_seconds(run, server, simulated_gpu, has_counter):
     simulated_gpu(watts=200, has_counter=has_counter)
@@ -25,6 +26,7 @@ def test_a_steady_gpu_gives_its_watts_times_the_seconds(run, server, simulated_g
     assert set(queries.energy_source) == {"mixed"}
 
 
+@pytest.mark.slow
 def test_a_counter_reset_among_overlapping_queries_costs_no_joules_and_is_reported(run, server, simulated_gpu):
     gpu, calls = simulated_gpu(watts=200), itertools.count()
 

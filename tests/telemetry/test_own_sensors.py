@@ -38,6 +38,7 @@ def test_a_module_in_the_current_folder_meters_a_run(run):
     assert (facts["devices"][0]["sensor"], facts["warnings"], facts["warning_records"]) == ("npu:find", [], [])
 
 
+@pytest.mark.slow
 def test_a_package_on_the_parents_path_is_read_only_when_named(main, monkeypatch):
     (about := Path("site/npu_kit-1.0.dist-info")).mkdir(parents=True)
     (about / "METADATA").write_text("Name: npu-kit\nVersion: 1.0\n")
@@ -52,6 +53,7 @@ def test_a_package_on_the_parents_path_is_read_only_when_named(main, monkeypatch
         opened("broken")
 
 
+@pytest.mark.slow
 def test_each_source_is_kept_and_an_estimate_is_never_measured(sensor):
     code = """
 def find():

@@ -49,6 +49,7 @@ def test_the_baseline_waits_for_the_end_of_a_flat_tail(run, server, simulated_gp
     assert not warnings(results).keys() & {"idle_unsteady", "idle_high", "wrong_gpu"}
 
 
+@pytest.mark.slow
 def test_a_tail_past_the_limit_is_found_by_the_runs_quiet_moments(run, server, simulated_gpu, monkeypatch):
     monkeypatch.setattr(_settling, "MOST_SETTLING_SECONDS", 0.3)
     gpu = simulated_gpu(watts=60)
@@ -65,6 +66,7 @@ def test_a_tail_past_the_limit_is_found_by_the_runs_quiet_moments(run, server, s
     assert [int(watts) for watts in re.findall(r"(\d+) W", cause)] == pytest.approx([200, 60], rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("utilization", "settings", "warned"),
     [

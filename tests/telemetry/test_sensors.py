@@ -94,6 +94,7 @@ def test_the_wrap_range_is_read_where_there_is_one():
     assert [channel.device.wrap_joules for channel in _rapl.find(settings.powercap_dir)] == [1000, None]
 
 
+@pytest.mark.slow
 def test_unreadable_cpu_counters_give_the_estimate_and_the_remedy_and_the_gpu_goes_on(simulated_gpu):
     simulated_gpu(watts=2000)
     with contextlib.closing(Sampler(zones((":0", "package-0", None)))) as sampler:

@@ -161,6 +161,7 @@ def test_cached_and_failed_calls_are_not_taken_for_other_clients(run, server, pr
     assert results.summary["other_work"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["llamacpp", "vllm"])
 def test_other_clients_tokens_are_reported_with_their_joules(run, server, main, tmp_path, prefix):
     server.script = Counting(server, prefix, others=(300, 50))

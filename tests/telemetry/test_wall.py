@@ -225,6 +225,7 @@ def test_node_exporters_counter_is_followed_through_a_wrap_and_not_through_a_res
     assert joules() < wrapped
 
 
+@pytest.mark.slow
 def test_a_plug_alone_stands_in_for_the_estimate_and_the_run_resumes(run, site, monkeypatch):
     monkeypatch.setenv("IPW_TASMOTA_PASSWORD", PASSWORD)
     url = site({"StatusSNS": {"ENERGY": {"Power": 90}}}).url
@@ -319,6 +320,7 @@ def test_a_remote_model_is_seen_only_by_a_meter_on_its_host_or_said_to_be(server
             assert [own.id for own in model_devices(counted(sampler.devices))] == ["meter1-wall"]
 
 
+@pytest.mark.slow
 def test_doctor_says_how_long_a_run_must_be_and_a_plug_goes_before_the_machines_own_figure(main, site, sensor):
     done = main("doctor", "--sensors", sensor("[npu(kind='machine')]"), "--meter", f"shelly:{site(plug(100)).url}")
     assert "npu0 is left out" in done.stdout

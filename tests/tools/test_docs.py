@@ -16,6 +16,7 @@ def test_the_python_example_runs(server):
     assert observations(server.requests[-1]) == ["697000", "OSLO"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("index", "offered"), [(0, {"read_file", "python", "fetch_url"}), (1, {"nap"})])
 def test_the_yaml_examples_run(run, server, converter, monkeypatch, index, offered):
     pytest.importorskip("mcp")

@@ -28,6 +28,7 @@ def run_gaia(run, site):
     return lambda **more: run(tools=TOOLS, **settings | more)
 
 
+@pytest.mark.slow
 def test_an_invented_set_runs_through_all_four_tools(run_gaia, server, site):
     files = {"a.xlsx": xlsx(["crates"], [6]), "b.pdf": pdf("crates 6"), "c.docx": docx("crates 6")}
     gaia(files | {"d.zip": zipped({"n.txt": "crates 6"}), "e.png": png()}, "42")

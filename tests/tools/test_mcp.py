@@ -20,6 +20,7 @@ def mcp():
     tools[0].close()
 
 
+@pytest.mark.slow
 def test_three_kinds_of_tool_that_sleep_200_ms_show_spans_of_that_length(run, server, monkeypatch):
     def doze() -> str:
         time.sleep(0.2)

@@ -51,6 +51,7 @@ def alive(process):
     return False
 
 
+@pytest.mark.slow
 def test_busy_tool_processes_end_within_two_seconds_of_a_kill():
     pytest.importorskip("mcp")
     with subprocess.Popen([sys.executable, "-c", BUSY]) as parent:

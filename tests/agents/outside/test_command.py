@@ -64,6 +64,7 @@ def alive_after(seconds):
     return alive
 
 
+@pytest.mark.slow
 @needs_node
 def test_a_node_script_is_metered_at_concurrency_4(run, server, tmp_path):
     server.script = script = Counting()
@@ -86,6 +87,7 @@ def test_smolagents_is_metered_at_concurrency_4(run, server, tmp_path):
     assert set(results.queries.lm_calls) == {2}
 
 
+@pytest.mark.slow
 @needs_node
 def test_a_node_script_runs_on_the_embedded_model(tmp_path):
     settings = {"max_tokens": 8, "threads": 1, "idle_seconds": 0, "sensors": "estimate", "context_tokens": 512}
@@ -144,6 +146,7 @@ def test_a_program_that_fails_gives_an_error_row(run, command, error):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="daemons are followed on Linux")
 class TestTheWholeTreeEnds:
+    @pytest.mark.slow
     def test_at_a_timeout(self, run):
         queries = run(agent_command=python(TREE), max_queries=1, query_timeout=2).queries
         assert queries.status[0] == "timeout" and len(tree()) == 4 and not alive_after(2)
@@ -152,6 +155,7 @@ class TestTheWholeTreeEnds:
         queries = run(agent_command="sh -c 'setsid sleep 100 & echo $! > pids; echo 42'", max_queries=1).queries
         assert queries.answer[0] == "42" and tree() and not alive_after(0)
 
+    @pytest.mark.slow
     def test_when_ipw_is_killed(self, server):
         flags = ["--model", "m", "--base-url", server.url, "--idle-seconds", "0", "--sensors", "estimate"]
         line = [sys.executable, "-m", "ipw", "run", "--agent-command", python(TREE), "--concurrency", "2", *flags]

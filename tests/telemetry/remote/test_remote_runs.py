@@ -21,6 +21,7 @@ from tests.support.processes import wait_until
 TOKEN = "0123456789abcdef-meter"
 
 
+@pytest.mark.slow
 def test_each_query_is_within_5_percent_with_a_clock_37_s_off_and_a_link_that_drops(
     run, main, simulated_gpu, meter, cable, monkeypatch
 ):
@@ -65,6 +66,7 @@ def test_each_query_is_within_5_percent_with_a_clock_37_s_off_and_a_link_that_dr
         assert not [name for name in (b"gpu-box", b"127.0.0.1") if name in file.read_bytes()], file
 
 
+@pytest.mark.slow
 def test_two_hosts_add_up_and_estimates_of_different_hosts_are_not_alike(run, main, meter, cable):
     first, second = (meter("--sensors", "estimate", host=host, ahead=-5000) for host in "ab")
     link = cable(first)
@@ -91,6 +93,7 @@ def test_two_hosts_add_up_and_estimates_of_different_hosts_are_not_alike(run, ma
         ipw.resume(one.path)
 
 
+@pytest.mark.slow
 def test_an_outage_is_filled_in_or_flagged(meter, cable):
     # Its buffer holds about a second.
     flags = "--sensors", "estimate", "--cpu-idle-watts", 200, "--cpu-busy-watts", 200, "--buffer-kb", 1
@@ -123,6 +126,7 @@ def test_an_outage_is_filled_in_or_flagged(meter, cable):
     assert [device["id"] for device in metered.summary["energy_basis"]] == ["meter1-cpu"]
 
 
+@pytest.mark.slow
 def test_a_meter_that_is_away_is_waited_for_but_not_for_ever(meter, cable, monkeypatch, tmp_path):
     remote = meter("--sensors", "estimate", host="a")
     link = cable(remote)
