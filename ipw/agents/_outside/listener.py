@@ -65,7 +65,7 @@ class _Listener:
         return {
             "type": "request",
             "call": next(self._numbers),
-            "unix": now(),
+            "unix": heard.unix,
             "path": heard.path,
             "query": query,
             "from_inspect": "x-irid" in heard.headers,

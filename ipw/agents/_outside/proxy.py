@@ -29,6 +29,7 @@ from ipw.agents._outside.visit import Visit
 from ipw.agents._outside.wire import Exchange
 from ipw.errors import UsageError
 from ipw.models import Connection, Offer, allow_connections, is_cloud_name, is_loopback
+from ipw.telemetry import now
 
 _MOST_REQUEST_BYTES = 100_000_000
 _CONNECT_SECONDS = 30
@@ -55,6 +56,7 @@ class Heard:
     asked: Json
     visit: Visit
     relay: Relay
+    unix: float
 
 
 class Proxy:
@@ -176,7 +178,9 @@ class Proxy:
         relays.add(relay)
         relay.task.add_done_callback(lambda _: relays.discard(relay))
         if hear:
-            hear(Heard(path, request.headers, asked, visit, relay))
+            # Two turns of the loop later the request is out, so the call is noted while the server works on it.
+            heard = Heard(path, request.headers, asked, visit, relay, now())
+            self._loop.call_soon(self._loop.call_soon, hear, heard)
         try:
             return await asyncio.shield(relay.task)
         except asyncio.CancelledError:
