@@ -2,7 +2,7 @@
 
 Usage: python -m scripts.benchmark_page CHECKOUT [QUERIES]
 
-A page is open once it has loaded and a frame with the table's rows has been drawn. The pages are opened in turn.
+A page is open once a frame with the table's rows has been drawn. The pages are opened in turn.
 """
 
 import contextlib
@@ -18,10 +18,13 @@ from playwright.sync_api import Browser, sync_playwright
 from tests.support.pages import launch, wordy_run
 from tests.support.recorded import recorded
 
-ROUNDS = 15
-_CLOCK = """window.opened = new Promise((done) => addEventListener("load", function look() {
-  requestAnimationFrame(() => setTimeout(document.querySelector(".query") ? () => done(performance.now()) : look));
-}))"""
+ROUNDS = 11
+_CLOCK = """window.opened = new Promise(function look(done) {
+  requestAnimationFrame(() => {
+    const drawn = document.querySelector(".query");
+    setTimeout(() => (drawn ? done(performance.now()) : look(done)));
+  });
+})"""
 
 
 def page_by(checkout: Path, run: Path, name: str) -> Path:

@@ -78,10 +78,8 @@ def queries_of(results: Results) -> Queries:
             block_of[place] = number
 
     about = {"headings": headings, "outcomes": OUTCOME_NAMES, "phases": PHASES, "queries": len(queries)}
-    blocks |= {
-        "about": _block(_json(about | {"run": inert(results.summary["run_id"])})),
-        "blocks": _block(_json(block_of)),
-    }
+    about |= {"run": inert(results.summary["run_id"])}
+    blocks = {"about": _block(_json(about)), **blocks, "blocks": _block(_json(block_of))}
     with_steps = len(rows) - block_of.count(-1)
     cut = any(len(text or "") > most for own in whole.values() for text in own.values())
     left_out = {

@@ -17,8 +17,11 @@ async function unpacked(block) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-const data = (name) => (blocks[name] ??= unpacked(JSON.parse(document.getElementById(`data-${name}`).textContent)));
-const ready = data("table").then((table) => (columns = table));
+const read = (name) => unpacked(JSON.parse(document.getElementById(`data-${name}`).textContent));
+// Only `about` and `table` come before this script.
+const parsed = new Promise((done) => addEventListener("DOMContentLoaded", done));
+const data = (name) => (blocks[name] ??= parsed.then(() => read(name)));
+const ready = read("table").then((table) => (columns = table));
 const [whole, rounded] = [{ maximumFractionDigits: 0 }, { maximumSignificantDigits: 3 }].map((how) => new Intl.NumberFormat("en", how));
 const number = (value) => (value == null ? "unknown" : (value >= 100 ? whole : rounded).format(value));
 const state = () => new URLSearchParams(location.hash.slice(1));
