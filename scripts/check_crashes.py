@@ -97,7 +97,7 @@ class Soak:
                 self.kill()
             elif self.commands == 1 and "report" in self.faults:
                 process = self.run.process
-                wait_until(lambda: process.poll() is not None or b'"stop"' in self.journal_bytes(), 200)
+                wait_until(lambda: process.poll() is not None or b'"type":"stop"' in self.journal_bytes(), 200)
                 self.kill()
             ended = self.run.finish()
             wait_until(lambda: not self.run.family(), 20)

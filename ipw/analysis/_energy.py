@@ -15,8 +15,10 @@ from ipw.analysis._other_work import other_work, other_work_warnings, read_count
 from ipw.analysis._shared_calls import divide_shared_calls
 from ipw.analysis._whole_machine import under_its_devices
 from ipw.analysis._wrong_gpu import wrong_gpu
-from ipw.energy import Curve, Device, counted
+from ipw.energy import Curve, Device, counted, slots_of
 from ipw.store import RunFolder
+
+_ATTEMPTS_TO_LEARN_FROM = 1500
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
     context_tokens, max_tokens = folder.record["server"]["context_tokens"], folder.record["config"]["max_tokens"]
     call_seconds = busy_seconds = stray_joules = 0.0
     first = without_meterless(folder.record["sensors"])
+    slots = _slots_in(recordings) if len(recordings) > 1 else None
     for recording in filter(lambda recording: recording.attempts, recordings):
         start, idle = recording.start, recording.idle
         baseline = (idle["start_unix"], idle["end_unix"]) if idle else None
@@ -60,7 +63,8 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
         ends = np.maximum(starts, [a.end["end_unix"] if a.end else end_unix for a in recording.attempts])
         unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.end]
-        work = replace(work_of(starts, ends, [attempt.spans for attempt in recording.attempts]), unseen=tuple(unseen))
+        work = work_of(starts, ends, [attempt.spans for attempt in recording.attempts])
+        work = replace(work, unseen=tuple(unseen), slots=slots)
         metered = sensed.attribute(work)
         divide_shared_calls(metered, [span for own in recording.attempts for span in own.spans], work.span_query)
         if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
@@ -175,3 +179,12 @@ def _reasons(facts: EnergyFacts, has_baseline: bool) -> dict[str, str]:
     if not has_baseline:
         reasons["idle_watts"] = "No idle baseline was taken. Set --idle-seconds."
     return reasons
+
+
+def _slots_in(recordings: list[Recording]) -> int | None:
+    """The server's slots by all recordings together, for one that was cut too short to show them."""
+    attempts = (attempt for recording in recordings for attempt in recording.attempts)
+    # A suspension stretches the calls that it interrupts.
+    ended = [(a.end, a.spans) for a in attempts if a.end and "interrupted" not in a.end][:_ATTEMPTS_TO_LEARN_FROM]
+    starts, ends = np.reshape([(end["start_unix"], end["end_unix"]) for end, _ in ended], (-1, 2)).T
+    return slots_of(work_of(starts, np.maximum(starts, ends), [spans for _, spans in ended]))

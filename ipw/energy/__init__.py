@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ipw.energy._curve import AVERAGE_SECONDS, Curve, Readings, between, curve_of, least_run_seconds, without
     from ipw.energy._device import MOST_MISMATCH, Device, Gap, counted, model_devices
     from ipw.energy._ledger import RESOLVING_STEPS, Account, Ledger, Rows, attribute
+    from ipw.energy._phases import slots_of
     from ipw.energy._rest import baseline_watts, is_above, quiet_watts
     from ipw.energy._skew import skew_at
     from ipw.energy._slow import is_slow

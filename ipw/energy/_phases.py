@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ipw.energy._arrays import count_open, distance
-from ipw.energy._queueing import Calls, fitted_schedules, prefill_starts
-from ipw.energy._work import Usage
+from ipw.energy._queueing import Calls, fitted_schedules, prefill_starts, shown_slots
+from ipw.energy._work import Usage, Work
 
 # How much longer than its call a server's timings may be, in seconds and as a part of it: two clocks differ.
 _SLACK_SECONDS, _SLACK = 0.002, 0.01
@@ -47,9 +47,16 @@ class Phases:
         return min(1.2 * least, _LATEST_SECONDS) * (least > _NOTABLY_LATE_SECONDS)
 
 
-def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usage) -> list[Phases]:
+def slots_of(work: Work) -> int | None:
+    """How many calls the server serves at once, if the work shows it."""
+    own = np.setdiff1d(np.flatnonzero(work.span_is_lm), work.span_parent)
+    usage = work.usage.where(own, known=np.ones(len(own), bool))
+    return shown_slots(_calls(work.span_start[own], work.span_end[own], work.span_query[own], usage))
+
+
+def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usage, slots: int | None) -> list[Phases]:
     """The likeliest phases, then any others that fit nearly as well."""
-    seconds, calls = end - start, Calls(start, end, _read(start, query, usage), (usage.output_tokens - 1).clip(0))
+    seconds, calls = end - start, _calls(start, end, query, usage)
     timed, streamed, note = _sources(seconds, calls.decoded, usage)
     first = np.where(timed, end - usage.decode_seconds, start + usage.first_token_seconds).clip(start, end)
     served = np.maximum(first - usage.prefill_seconds, start)
@@ -66,9 +73,13 @@ def phases_of(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usag
             divided=~fitted | schedule.divided,
             doubt_seconds=np.where(fitted, schedule.doubt_seconds, 0),
         )
-        for schedule in (fitted_schedules(calls) if fitted.any() else [])
+        for schedule in (fitted_schedules(calls, slots) if fitted.any() else [])
     ]
     return [_completed(phases, calls, streamed) for phases in possible or [known]]
+
+
+def _calls(start: np.ndarray, end: np.ndarray, query: np.ndarray, usage: Usage) -> Calls:
+    return Calls(start, end, _read(start, query, usage), (usage.output_tokens - 1).clip(0))
 
 
 def _sources(seconds: np.ndarray, decoded: np.ndarray, usage: Usage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

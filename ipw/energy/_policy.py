@@ -42,7 +42,7 @@ class Policy:
         # The span of each call. One that encloses others is a call only between them, and its usage fits no piece.
         self.call_span = self._owner[is_call]
         usage = work.usage.where(self.call_span, known=~np.isin(self.call_span, work.span_parent))
-        phases, *others = phases_of(start[is_call], end[is_call], work.span_query[self.call_span], usage)
+        phases, *others = phases_of(start[is_call], end[is_call], work.span_query[self.call_span], usage, work.slots)
         times = [work.query_start, work.query_end, work.span_start, work.span_end]
         self.borders = np.unique(np.concatenate([[start_unix, end_unix], *times, phases.served, phases.first]))
         self.service = Service(phases, self.borders, others)

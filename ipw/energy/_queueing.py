@@ -54,12 +54,26 @@ class Schedule:
     doubt_seconds: np.ndarray
 
 
-def fitted_schedules(calls: Calls) -> list[Schedule]:
-    """A schedule for the number of slots that fits best, then for the fewest and the most that fit nearly as well."""
-    most = max(int(count_open(calls.start, calls.end, calls.start).max()), 1)
+def fitted_schedules(calls: Calls, slots: int | None) -> list[Schedule]:
+    """The likeliest schedule, then others that fit nearly as well. `slots` is for calls too few to fit."""
+    if calls.counted.sum() >= _LEAST_CALLS:
+        return [_schedule(calls, own) for own in _likely_slots(calls)]
+    undivided, unknown = np.zeros(len(calls.start), bool), np.full(len(calls.start), np.inf)
+    possible = [*([_served(calls, slots)] if slots else []), calls.start, _served(calls, 1)]
+    return [Schedule(served, served, undivided, unknown) for served in possible]
+
+
+def shown_slots(calls: Calls) -> int | None:
+    """The server's slots, if the calls are enough to show that some had to wait for one."""
     if calls.counted.sum() < _LEAST_CALLS:
-        undivided, unknown = np.zeros(len(calls.start), bool), np.full(len(calls.start), np.inf)
-        return [Schedule(served, served, undivided, unknown) for served in (calls.start, _served(calls, 1))]
+        return None
+    best = _likely_slots(calls)[0]
+    return best if best < count_open(calls.start, calls.end, calls.start).max() else None
+
+
+def _likely_slots(calls: Calls) -> list[int]:
+    """The number that fits best, then the fewest and the most that fit nearly as well."""
+    most = max(int(count_open(calls.start, calls.end, calls.start).max()), 1)
     order = np.argsort(calls.start, kind="stable")
     some = calls.where(order[: np.searchsorted(np.cumsum(calls.counted[order]), _MOST_CALLS_TO_LEARN_FROM) + 1])
 
@@ -84,7 +98,7 @@ def fitted_schedules(calls: Calls) -> list[Schedule]:
     best = min(misfits, key=lambda slots: (misfits[slots], slots))
     limit = misfits[best] * (1.1 + 8 / some.counted.sum())
     others = [slots for slots in misfits if misfits[slots] <= limit]
-    return [_schedule(calls, slots) for slots in dict.fromkeys([best, min(others), max(others)])]
+    return list(dict.fromkeys([best, min(others), max(others)]))
 
 
 def prefill_starts(calls: Calls, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from ipw.energy._response import Response
 from ipw.energy._slow import cut_errors
 
 # How far beyond its readings a recording is extrapolated.
-_REACH_SECONDS = 1.5
+_REACH_SECONDS, _LEAST_REACH_STEPS = 1.5, 2
 _DEVIATIONS = 2.5
 # A burst shorter than a step can draw more than any step shows.
 _HEADROOM = 1.3
@@ -104,8 +104,10 @@ class _Pieces:
     def __init__(self, curve: Curve, borders: np.ndarray, levels: Levels, ramp: float) -> None:
         self._curve, self._levels, self.ramp = curve, levels, ramp
         knots = curve.unix - levels.response.lag_seconds + ramp / 2
-        reach = _REACH_SECONDS + LATEST_BATCH * curve.step_seconds * curve.batched
-        self.knots = knots = np.r_[knots[0] - reach, knots, knots[-1] + reach]
+        batch = LATEST_BATCH * curve.step_seconds * curve.batched
+        # Readings that end as the work begins say nothing of what it draws.
+        after = min(_REACH_SECONDS, max(knots[-1] - borders[0], _LEAST_REACH_STEPS * curve.step_seconds))
+        self.knots = knots = np.r_[knots[0] - _REACH_SECONDS - batch, knots, knots[-1] + after + batch]
         self.times = times = np.union1d(knots, borders[(borders > knots[0]) & (borders < knots[-1])])
         self._step = np.searchsorted(knots, times[:-1], "right") - 1
         self._ramped = overlaps(times[:-1], times[1:], levels.edges, ramp, levels.response.shape)

@@ -58,3 +58,5 @@ class Work:
     unseen: tuple[int, ...] = ()
     # The indices of the spans that are neither a model's call nor a tool's.
     plain: tuple[int, ...] = ()
+    # How many calls the server serves at once, if the whole run has shown it.
+    slots: int | None = None

@@ -106,6 +106,11 @@ def test_a_query_just_after_the_last_reading_is_extrapolated_and_a_later_one_is_
     assert queries.low[1] <= 100
 
 
+def test_work_is_not_extrapolated_from_readings_of_rest():
+    unix = np.arange(51) / 10
+    assert np.isnan(account(readings(unix, 60 * unix), work([(5.05, 5.55)])).queries.joules).all()
+
+
 def test_each_span_says_how_it_was_attributed():
     unix = np.arange(101) / 10
     done = work([(1, 6), (5, 8)], [(0, 1, 2, True, -1), (0, 2, 2.05, False, -1), (0, 4, 6, True, -1)])

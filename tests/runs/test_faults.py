@@ -259,6 +259,15 @@ def test_a_query_that_was_suspended_is_asked_again(night, settings, tmp_path, li
 
 
 @pytest.mark.slow
+def test_a_short_part_of_a_run_is_shared_out_by_the_queue_that_the_whole_run_shows(night, settings, simulated_gpu):
+    server = night(simulated_gpu(), seconds=0.5)
+    first = ipw.run(**settings(server, 14, sensors="nvml", concurrency=3, max_queries=3))
+    joules = ipw.resume(first.path, max_queries=14).queries.joules
+    # In equal shares the first three would be 33, 83 and 183 J.
+    assert joules.tolist() == pytest.approx([BUSY_WATTS * 0.5] * 14, rel=0.2)
+
+
+@pytest.mark.slow
 def test_a_sleep_is_seen_though_only_the_wall_clock_went_on(night, settings, monkeypatch):
     wall, server = time.time, night()
     server.on[1] = lambda: monkeypatch.setattr(time, "time", lambda: wall() + 600)
