@@ -9,13 +9,13 @@ import pandas as pd
 from ipw._records.meterless import without_meterless
 from ipw._records.note import Note
 from ipw._records.summary import DeviceJoules, EnergyFacts, OtherWork, RecordingSensors
-from ipw.analysis._journal import Recording
+from ipw.analysis._journal import Attempt, Recording
 from ipw.analysis._metering import Sensed, devices_in, source_of, work_of
 from ipw.analysis._other_work import other_work, other_work_warnings, read_counters
 from ipw.analysis._shared_calls import divide_shared_calls
 from ipw.analysis._whole_machine import under_its_devices
 from ipw.analysis._wrong_gpu import wrong_gpu
-from ipw.energy import Curve, Device, counted, slots_of
+from ipw.energy import Curve, Device, Work, counted, slots_of
 from ipw.store import RunFolder
 
 _ATTEMPTS_TO_LEARN_FROM = 1500
@@ -63,8 +63,7 @@ def energy_of(folder: RunFolder, recordings: list[Recording]) -> Energy:
         starts = np.array([attempt.entry["start_unix"] for attempt in recording.attempts])
         ends = np.maximum(starts, [a.end["end_unix"] if a.end else end_unix for a in recording.attempts])
         unseen = [place for place, attempt in enumerate(recording.attempts) if not attempt.end]
-        work = work_of(starts, ends, [attempt.spans for attempt in recording.attempts])
-        work = replace(work, unseen=tuple(unseen), slots=slots)
+        work = replace(_work(starts, ends, recording.attempts), unseen=tuple(unseen), slots=slots)
         metered = sensed.attribute(work)
         divide_shared_calls(metered, [span for own in recording.attempts for span in own.spans], work.span_query)
         if unseen and (beside := (ends > starts[unseen].min()).sum() - len(unseen)) > 0:
@@ -181,10 +180,16 @@ def _reasons(facts: EnergyFacts, has_baseline: bool) -> dict[str, str]:
     return reasons
 
 
+def _work(starts: np.ndarray, ends: np.ndarray, attempts: list[Attempt]) -> Work:
+    """A suspension stretches the calls that it interrupts, so their tokens and timings do not explain their seconds."""
+    work = work_of(starts, ends, [attempt.spans for attempt in attempts])
+    whole = np.array([not own.end or own.end.get("interrupted") != "suspended" for own in attempts], bool)
+    return replace(work, usage=work.usage.where(np.arange(len(work.span_query)), known=whole[work.span_query]))
+
+
 def _slots_in(recordings: list[Recording]) -> int | None:
     """The server's slots by all recordings together, for one that was cut too short to show them."""
-    attempts = (attempt for recording in recordings for attempt in recording.attempts)
-    # A suspension stretches the calls that it interrupts.
-    ended = [(a.end, a.spans) for a in attempts if a.end and "interrupted" not in a.end][:_ATTEMPTS_TO_LEARN_FROM]
-    starts, ends = np.reshape([(end["start_unix"], end["end_unix"]) for end, _ in ended], (-1, 2)).T
-    return slots_of(work_of(starts, np.maximum(starts, ends), [spans for _, spans in ended]))
+    ended = [attempt for own in recordings for attempt in own.attempts if attempt.end][:_ATTEMPTS_TO_LEARN_FROM]
+    times = [(own.end["start_unix"], own.end["end_unix"]) for own in ended if own.end]
+    starts, ends = np.reshape(times, (-1, 2)).T
+    return slots_of(_work(starts, np.maximum(starts, ends), ended))
