@@ -146,5 +146,5 @@ def test_print_has_every_pair_name_and_column(visit, made):
     text = "".join(sheets_of(visit(made(_dozen)))).replace(" ", "")
     assert text.count("accuratethan") + text.count("scoresthesame") == 12 * 11 / 2
     assert all(name in text for name in NAMES) and "Frontier" in text and "Anarrowmarks" in text
-    text = " ".join(sheets_of(visit(made(_route))))
-    assert all(text.count(name) >= 4 for name in POLICIES) and "Goes to" in text
+    text = "".join(sheets_of(visit(made(_route)))).replace(" ", "")
+    assert all(text.count(name) >= 4 for name in POLICIES) and "Goes" in text

@@ -40,9 +40,10 @@ for (const event of ["mouseover", "focusin", "click"]) {
     meaning.hidden = !term;
     if (!term) return;
     meaning.textContent = entryOf(term.textContent).lastChild.textContent;
-    const { left, bottom } = term.getBoundingClientRect();
+    const { left, top, bottom } = term.getBoundingClientRect();
     meaning.style.left = `${Math.min(left, document.documentElement.clientWidth - meaning.offsetWidth - 8)}px`;
-    meaning.style.top = `${bottom + scrollY + 6}px`;
+    const fitsBelow = bottom + 6 + meaning.offsetHeight <= innerHeight;
+    meaning.style.top = `${scrollY + (fitsBelow ? bottom + 6 : top - 6 - meaning.offsetHeight)}px`;
   });
 }
 addEventListener("keydown", ({ key }) => (meaning.hidden ||= key === "Escape"));
