@@ -18,6 +18,8 @@ from ipw.report._timeline import PHASES, phases_of
 _TABLE_BYTES, _TEXT_BYTES, _ALL_BYTES = 4_000_000, 7_000_000, 8_500_000
 # A smaller block stays readable. A browser unpacks a block of steps only when one of its rows is opened.
 _PLAIN_BYTES, _STEP_BLOCK_BYTES = 200_000, 500_000
+# Unpacking would delay the first rows.
+_PLAIN_TABLE_BYTES = 2_000_000
 # However well they pack, more would take too long to write and to open.
 _MOST_UNPACKED_BYTES = 30_000_000
 _CELL_CHARACTERS, _TEXT_CHARACTERS = 60, 4000
@@ -56,7 +58,8 @@ def queries_of(results: Results) -> Queries:
     costliest = np.argsort(-np.nan_to_num(numbers(queries, "joules")), kind="stable").tolist()
     while True:
         rows = sorted(costliest)
-        table = _block(_json({name: [column[row] for row in rows] for name, column in columns.items()}))
+        cells = {name: [column[row] for row in rows] for name, column in columns.items()}
+        table = _block(_json(cells), _PLAIN_TABLE_BYTES)
         if len(table) <= _TABLE_BYTES:
             break
         del costliest[int(0.95 * len(rows) * _TABLE_BYTES / len(table)) :]
