@@ -7,11 +7,11 @@ from ipw._records.comparison import ContrastRecord, Gate, GateCheck, Pair
 from ipw._records.run import is_open_ended
 from ipw.analysis._figures import figure, listed
 from ipw.analysis._intervals import ALPHA
+from ipw.analysis._likeness import shared_names
 from ipw.analysis._pairs import Side, pair
 from ipw.analysis._results import Results
 from ipw.analysis._summary import plain
 from ipw.errors import UsageError
-from ipw.store import public_names
 
 _VERDICTS = {True: "Holds", False: "Fails", None: "Cannot tell"}
 
@@ -79,7 +79,7 @@ def _obstacles(
             + f"They are on different benchmarks: {listed([*benchmarks])}. " * apart
             + "Ask both the same questions; ipw run does with the same --dataset and --seed. Or record the base again."
         )
-    if len({public_names({**run.record, "scorer": run.summary["scorer"]})["scorer"] for run in runs}) > 1:
+    if len({shared_names(run)["scorer"] for run in runs}) > 1:
         yield "Their scorers differ. Score them alike with ipw report --scorer or --verdicts, or record the base again."
     if not found["accuracy"] and (drop is not None or any(run.summary["scored"] for run in runs)):
         yield "Fewer than two questions are scored in both. Give both runs expected answers and a scorer that works."

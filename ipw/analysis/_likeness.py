@@ -62,14 +62,17 @@ def common_basis(runs: Sequence[Results]) -> list[str]:
     return kinds if all(sees_model(run, kinds) for run in runs) else []
 
 
+def shared_names(run: Results) -> dict[str, str]:
+    """What a shareable copy would call the models that were called, the latest scorer, the agent and the dataset."""
+    return public_names({**run.record, "model": run.summary["model"], "scorer": run.summary["scorer"]})
+
+
 def differing_settings(runs: Sequence[Results]) -> dict[str, list[object]]:
     """Each run's value of every setting or fact in which they differ. What a run does not hold is no difference."""
     held = [_settings(run) for run in runs]
     if any(run.record.get("shareable") for run in runs):
         # A copy's shortened names are no difference.
-        short = [
-            public_names({**run.record, "model": run.summary["model"], "scorer": run.summary["scorer"]}) for run in runs
-        ]
+        short = [shared_names(run) for run in runs]
         alike = {name: value for name, value in short[0].items() if all(own[name] == value for own in short)}
         held = [own | alike for own in held]
     names = dict.fromkeys(name for own in held for name in own)

@@ -9,11 +9,10 @@ from scipy.optimize import nnls
 
 from ipw._records.comparison import Pair
 from ipw.analysis._figures import figure, listed
-from ipw.analysis._likeness import devices_of, machine_of
+from ipw.analysis._likeness import devices_of, machine_of, shared_names
 from ipw.analysis._paired import Contrast, cost_ratio
 from ipw.analysis._results import Results
 from ipw.analysis._rows import Rows, billed, numbers
-from ipw.store import public_names
 
 MOVERS = {
     "lm_calls": "model calls",
@@ -52,7 +51,7 @@ def serving_of(run: Results) -> dict[str, object]:
     return {
         **{name: record["config"][name] for name in _SERVING if name in record["config"]},
         **{f"server.{name}": value for name, value in record["server"].items()},
-        "model": public_names({**record, "model": run.summary["model"]})["model"],
+        "model": shared_names(run)["model"],
         "engine": record["versions"].get("xllamacpp"),
         "machine": machine_of(record["hardware"]),
         "devices": [device["name"] for device in devices_of(run)],

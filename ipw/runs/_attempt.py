@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ipw._records.blame import Blame, blame_of
-from ipw._records.lines import EndLine, Interrupted, Interruption, Place, StartLine, TraceStep
+from ipw._records.lines import Bill, EndLine, Interrupted, Interruption, Place, StartLine, TraceStep
 from ipw._settings import RunConfig
 from ipw.agents import AgentRunResult, Episode, Solver, Step
 from ipw.datasets import Question
@@ -77,14 +77,18 @@ class Attempt:
             "reply": self.result.reply if self.result else None,
             "flags": sorted(episode.flags),
             **total_tokens(self.calls()),
-            # The prices are those of the run's own model.
-            **prices.of(pair_events(events) if prices.facts and "second_model" not in episode.flags else ()),
+            **self.bill(prices),
             "events": [
                 (e.event_type, self._drained_unix or e.timestamp if _is_abandoned(e) else e.timestamp, e.metadata)
                 for e in events
             ],
             "trace": [_traced(step) for step in episode.steps] if self._store_trace else None,
         }
+
+    def bill(self, prices: Prices) -> Bill:
+        """What its calls cost. The prices are those of the run's own model."""
+        is_priced = prices.facts and "second_model" not in self.episode.flags
+        return prices.of(pair_events(self.episode.recorder.get_events()) if is_priced else ())
 
     @property
     def message(self) -> str:

@@ -170,7 +170,7 @@ class Runner:
         self._running.remove(attempt)
         if self._has_budget:
             # Now, since an attempt in doubt is written only after others have begun.
-            self._past.spent_usd += attempt.end_line(self._setup.prices, None).get("cost_usd", 0)
+            self._past.spent_usd += attempt.bill(self._setup.prices).get("cost_usd", 0)
             self._past.spent_more |= any(map(lacks_counts, attempt.calls()))
         if self._pauses.any_in(attempt.episode.start_unix, attempt.end_unix):
             self._past.suspended[attempt.key] += 1
