@@ -54,6 +54,7 @@ def test_each_part_takes_15_lines_or_fewer():
     assert len(MODULES) == 5 and max(len(text.splitlines()) for text in MODULES.values()) <= 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [["--tool", "add"], ["--agent", "adding"]])
 def test_a_run_uses_them_by_name(site, server, main, agent):
     server.script = adding
@@ -79,6 +80,7 @@ def test_a_datasets_own_scorer_and_tools_outlast_a_resume(site, server, run):
     assert ipw.resume(folder).queries.correct.tolist() == [True, True]
 
 
+@pytest.mark.slow
 def test_a_run_does_not_go_on_with_another_version_of_a_part(site, server, run):
     server.script = [fail(400, "no")]
     folder = run(dataset="sums").path

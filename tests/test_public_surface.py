@@ -7,6 +7,7 @@ import inspect
 import pkgutil
 import re
 
+import pytest
 import typer
 
 import ipw
@@ -76,6 +77,7 @@ def test_the_manual_lists_every_public_name_and_no_other():
     assert {name for name in quoted("docs/api.md") if name.startswith("ipw.")} == set(dict(public_names()))
 
 
+@pytest.mark.slow
 def test_the_manual_explains_every_column_and_its_example_runs(run, tmp_path, capsys):
     run(max_queries=4).path.rename(tmp_path / "results/RUN")
     results = run_examples("docs/columns.md")["run"]
@@ -83,6 +85,7 @@ def test_the_manual_explains_every_column_and_its_example_runs(run, tmp_path, ca
     assert capsys.readouterr().out.endswith("0.0 of the energy went on wrong answers\n")
 
 
+@pytest.mark.slow
 def test_the_readmes_example_runs(server, capsys):
     (example,) = blocks("README.md", "python")
     exec(example.replace('"local"', f'"m", base_url="{server.url}", idle_seconds=0'), names := {})

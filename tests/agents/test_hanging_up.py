@@ -82,6 +82,7 @@ def stopped_while_dripping(agent, server):
     assert not episode.flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "part"), [("simple", "headers"), ("agno", "body"), *(("proxy", p) for p in STARTS)])
 def test_a_run_hangs_up_at_the_timeout(run, server, kind, part):
     server.start = STARTS[part]
@@ -139,6 +140,7 @@ def test_a_users_client_keeps_its_trust_and_is_hung_up_over_tls(server):
         stopped_while_dripping(agent, server)
 
 
+@pytest.mark.slow
 def test_a_run_raises_the_limit_on_open_files(run):
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     low = psutil.Process().num_fds() + 50

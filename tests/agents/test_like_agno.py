@@ -158,6 +158,7 @@ def test_a_form_that_agno_cannot_give_its_context_is_refused(model):
         React(model(), [functools.partial(lambda text, run_context: text, text="a")])
 
 
+@pytest.mark.slow
 def test_a_second_models_tokens_count_and_the_run_says_that_there_were_two(server, model):
     server.script = lambda request: say("42", usage=(100, 50)) if request["model"] == "writer" else say("41")
     for kind in (React, Agent):
@@ -173,6 +174,7 @@ def test_a_tool_that_caches_is_flagged(react, tmp_path):
     assert log == ["a"] and result.flags == {"tool_cache"}
 
 
+@pytest.mark.slow
 def test_the_queries_of_a_benchmark_share_no_state_and_no_history(server, model):
     def look(run_context) -> str:
         run_context.session_state["seen"].append("x")
@@ -259,6 +261,7 @@ def test_an_agent_inside_a_tool_is_counted_and_does_not_stand_for_the_query(reac
     assert (result.content, result.stop_reason, result.input_tokens) == ("3", "truncated", 30)
 
 
+@pytest.mark.slow
 def test_a_subclass_keeps_what_its_constructor_gave_it(server, model):
     class Mine(Agent):
         def __init__(self):
@@ -275,6 +278,7 @@ def test_a_subclass_keeps_what_its_constructor_gave_it(server, model):
     assert server.requests[0]["messages"][0]["content"] == "My rule."
 
 
+@pytest.mark.slow
 def test_an_agents_mcp_server_is_connected_once_or_the_run_is_refused(server, model):
     class MCPTools(Toolkit):
         initialized = False
@@ -391,6 +395,7 @@ def test_many_queries_at_once_on_the_callers_loop(react):
     assert [result.content for result in asyncio.run(ask_all())] == ["<a>"] * 3
 
 
+@pytest.mark.slow
 def test_agnos_private_names_are_used_in_one_file():
     """Any other underscore name that the source reads is one that it defines."""
     defined, read = set(), set()

@@ -145,6 +145,7 @@ def test_five_megabytes_of_markers_are_read(unit):
     assert bool(text) == (unit != "</s>") and read_turn(text[:100_000], {}).call is None
 
 
+@pytest.mark.slow
 def test_five_megabytes_are_read_in_small_pieces():
     piece = chunk(
         {"content": "x" * 1000, "tool_calls": [{"index": 0, "function": {"name": "f", "arguments": "}{" * 99}}]}

@@ -26,6 +26,7 @@ def overall(found, name):
     return {row["system"]: row["overall"][name] for row in found.table["systems"]}
 
 
+@pytest.mark.slow
 def test_each_benchmark_is_ranked_and_corrected_as_if_it_were_alone():
     easy = on("x", JOULES, model="a"), on("x", 3 * JOULES, model="b")
     hard = on("y", 16 * JOULES[:8], model="a"), on("y", 3 * JOULES[:8], model="b")
@@ -39,6 +40,7 @@ def test_each_benchmark_is_ranked_and_corrected_as_if_it_were_alone():
     assert [own["value"] for own in overall(found, "joules_per_correct").values()] == pytest.approx([40, 30])
 
 
+@pytest.mark.slow
 def test_a_subset_joins_its_benchmark_but_a_few_shared_questions_do_not():
     runs = [on("x", JOULES, model="a"), on("x", JOULES[:4], model="b"), on("x", 9 * JOULES, first=7, model="c")]
     found = ipw.compare(runs)
@@ -50,11 +52,13 @@ def test_a_subset_joins_its_benchmark_but_a_few_shared_questions_do_not():
     assert [row["group"] for row in ipw.compare(runs[::2]).rows] == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_run_that_spans_two_benchmarks_does_not_join_them():
     rows = ipw.compare([on("x", JOULES[:5]), on("x", JOULES), on("x", JOULES[:5], first=5)]).rows
     assert rows[0]["benchmark"] != rows[2]["benchmark"]
 
 
+@pytest.mark.slow
 def test_nothing_is_summed_up_over_a_gap():
     runs = [on("x", JOULES, model=model) for model in ("whole", "lacks", "fails", "mixed")]
     runs += [on("y", JOULES, [True, False] * 5, model="whole", temperature=1), on("y", JOULES, False, model="fails")]
@@ -75,6 +79,7 @@ def test_nothing_is_summed_up_over_a_gap():
     json.dumps(found.to_dict(), allow_nan=False)
 
 
+@pytest.mark.slow
 def test_systems_are_matched_by_their_settings_or_by_the_parts_of_their_labels():
     runs = [on(name, JOULES[:2], temperature=t, seed=ord(name)) for name, t in zip("xxyy", (0, 1, 1, 0), strict=True)]
     assert [row["system"] for row in ipw.compare(runs).rows] == [f"m temperature={t}" for t in (0, 1, 1, 0)]

@@ -26,6 +26,7 @@ def only_pair(*runs, **options):
     return found.pairs[0], " ".join([*found.pairs[0]["sentences"], *found.notes])
 
 
+@pytest.mark.slow
 def test_a_clear_gap_is_said_in_a_sentence(main):
     runs = recorded(JOULES, CORRECT, model="small"), recorded(2.4 * JOULES, CORRECT, model="large", temperature=0.5)
     ended = main("compare", *runs)
@@ -45,11 +46,13 @@ def test_a_gap_within_drift_cannot_be_told_by_more_questions():
     assert only_pair(*runs, drift_floor=0.001)[0]["cost_per_query"]["differs"]
 
 
+@pytest.mark.slow
 def test_a_gap_lost_in_noise_says_how_many_questions_would_tell():
     pair, said = only_pair(recorded(JOULES[:12], CORRECT[:12]), recorded(1.3 * JOULES[11::-1], CORRECT[11::-1]))
     assert f"About {pair['cost_per_correct']['questions_needed']} questions would tell" in said
 
 
+@pytest.mark.slow
 def test_passes_that_spread_widen_the_interval_and_sittings_narrow_it():
     def allowed(factors, **options):
         runs = (recorded(np.outer(factors, JOULES[:5]), **options) for _ in range(2))
@@ -60,6 +63,7 @@ def test_passes_that_spread_widen_the_interval_and_sittings_narrow_it():
     assert allowed([1, 1, 1], apart=True) < 0.6 * floor < 2 * floor < allowed([0.8, 1, 1.2])
 
 
+@pytest.mark.slow
 def test_a_run_that_drifted_is_allowed_more_but_costlier_later_questions_are_no_drift():
     steady, rising = recorded([10] * 40), loaded([10] * 20 + [20] * 20)
     assert not only_pair(steady, rising)[0]["cost_per_query"]["differs"]
@@ -127,6 +131,7 @@ def test_hosted_runs_are_ranked_by_dollars():
     assert "takes 5.0x the dollars per correct answer" in only_pair(*runs, by="dollars")[1]
 
 
+@pytest.mark.slow
 def test_more_runs_widen_each_pair_and_the_frontier_keeps_both_trade_offs():
     cheap, good, poor = loaded(JOULES, CORRECT), loaded(3 * JOULES), recorded(4 * JOULES, CORRECT)
     found = compare([cheap, good, poor])
@@ -134,6 +139,7 @@ def test_more_runs_widen_each_pair_and_the_frontier_keeps_both_trade_offs():
     assert [(row["rank"], row["frontier"]) for row in found.rows] == [(1, True), (2, True), (3, False)]
 
 
+@pytest.mark.slow
 def test_a_run_that_answered_nothing_comes_last_however_cheap():
     failed = recorded([1] * 3, False, agent="down", end=lambda _: {"status": "error", "error": "Bad: Question 1?"})
     found = compare([failed, recorded(JOULES, CORRECT, agent="a"), recorded(3 * JOULES, agent="b")])
@@ -165,6 +171,7 @@ def test_runs_are_named_by_what_could_explain_a_gap_and_fit_80_columns(capsys, m
     assert len(re.findall(r"^ +(?:\(\S+ to \S+\) *){3}$", shown, re.MULTILINE)) == 2
 
 
+@pytest.mark.slow
 def test_runs_in_any_state_are_compared_without_an_error(tmp_path, capsys):
     runs = [
         loaded([10, 20, 30], model="<b>[red]\x1b[2J"),

@@ -40,6 +40,7 @@ def test_the_status_is_3_only_where_the_limit_is_shown_to_be_passed(main):
     check(ComparisonRecord, ipw.compare([base, new], fail_above=1.1, fail_accuracy_drop=0.05).to_dict())
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs(capsys):
     for folder, run in [("ci/base", made()), ("new/RUN", made(0.5))]:
         shutil.move(run.path, folder)
@@ -75,6 +76,7 @@ def test_runs_that_cannot_be_compared_are_an_error(new, words):
         ipw.compare([made(), made(**new)], fail_above=1.1)
 
 
+@pytest.mark.slow
 def test_a_base_with_no_correct_answer_another_scorer_or_no_tokens_is_an_error():
     good, uncounted = made(), made(end=lambda _: {"input_tokens": None, "output_tokens": None})
     with pytest.raises(UsageError, match="base has no correct answer"):
@@ -95,6 +97,7 @@ def test_a_mistaken_gate_is_refused_before_any_run_is_read(runs, limits):
         ipw.compare(["nowhere"] * runs, **limits)
 
 
+@pytest.mark.slow
 def test_tokens_are_gated_across_machines_and_joules_say_that_those_differ():
     runs = made(), made(price=3, host="two")
     assert only_check(*runs, by="tokens", fail_above=1.1)["value"] == pytest.approx(1)
@@ -102,6 +105,7 @@ def test_tokens_are_gated_across_machines_and_joules_say_that_those_differ():
     assert "The machines differ" in ipw.compare(runs, fail_above=1.1).notes[0]
 
 
+@pytest.mark.slow
 def test_a_call_that_was_cut_off_lets_a_gate_fail_but_not_hold():
     def cut(i):
         events = [("lm_inference_start", 1e6, {"model": "m", "span_id": 0})]
@@ -113,6 +117,7 @@ def test_a_call_that_was_cut_off_lets_a_gate_fail_but_not_hold():
     assert (cheap["holds"], dear["holds"]) == (None, False) and "lower bound" in cheap["sentence"]
 
 
+@pytest.mark.slow
 def test_what_moved_is_said():
     base = made()
     more, dearer = ipw.compare([base, made(2)]), ipw.compare([base, made(price=2)])
@@ -129,11 +134,13 @@ def test_like_calls_that_cost_more_widen_the_interval_and_move_no_figure():
     assert wide["cost_per_query"] == plain["cost_per_query"] | {"low": low, "differs": False}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", [{"price": 1.4, "model": "large"}, {"price": 1.4, "threads": 2}, {"work": 1.4}])
 def test_a_gap_that_the_record_or_the_work_explains_is_no_drift(new):
     assert only_check(made(), made(**new), fail_above=1.1)["holds"] is False
 
 
+@pytest.mark.slow
 def test_an_unsteady_machine_widens_the_interval():
     runs = made(), made(1.4)
     before = only_check(*runs, fail_above=1.1)
@@ -148,6 +155,7 @@ def test_names_stay_text_in_a_pull_request():
     assert r"| model | m | \<b\>\|@&#8288;someone #&#8288;1 |" in text
 
 
+@pytest.mark.slow
 def test_twins_seldom_fail_even_under_drift_and_twice_the_calls_do():
     assert gated(Change(drift=0.15), 60)[0] <= 0.05 < gated(Change(drift=0.15, like_calls=False), 60)[0]
     assert gated(Change(work=2), 40)[0] >= 0.9

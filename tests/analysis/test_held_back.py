@@ -59,6 +59,7 @@ def test_a_wait_for_the_gil_is_no_part_of_the_round_trip():
     assert 0.95 < end.metadata["round_trip_seconds"] < end.timestamp - start.timestamp - 0.5
 
 
+@pytest.mark.slow
 def test_ramps_tails_and_empty_slots_are_not_the_harness(run, server):
     server.script = lambda request: [time.sleep(0.2), say("7")][1]
     assert not cause(run(agent="simple", concurrency=64, max_queries=20, repeats=5))

@@ -36,6 +36,7 @@ def test_a_machine_contains_only_the_devices_of_its_own_host():
     assert [queries[name][0] for name in ("joules", "machine_joules")] == pytest.approx([200, 200])
 
 
+@pytest.mark.slow
 def test_runs_on_unlike_devices_can_be_compared_by_their_machines(main):
     runs = [recorded([100, 300], devices=[GPU, CPU, WALL]), recorded([200, 600], devices=[WALL])]
     assert "add --basis machine" in " ".join(ipw.compare(runs).notes)
@@ -46,6 +47,7 @@ def test_runs_on_unlike_devices_can_be_compared_by_their_machines(main):
         ipw.compare(runs, basis=["machine", "gpu"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "warned"), [([GPU], False), ([GPU, ESTIMATE], False), ([GPU, CPU], True)])
 def test_a_meter_that_sees_less_than_the_measured_devices_is_warned_of_also_in_a_comparison(main, devices, warned):
     runs = [recorded([100, 300], devices=[*devices, WALL]) for _ in range(2)]

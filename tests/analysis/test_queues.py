@@ -56,6 +56,7 @@ def test_tokens_limit_an_interval_where_a_run_is_too_short_to_show_its_waves():
     assert narrow < 0.7 * wide < 2
 
 
+@pytest.mark.slow
 def test_overlap_widens_joules_but_not_dollars():
     runs = []
     for joules in 10 + 3 * np.array([blurred(np.random.default_rng(seed), 60, 8) for seed in (0, 1)]):

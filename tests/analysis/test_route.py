@@ -132,6 +132,7 @@ def test_what_is_left_out_or_unknown_is_said():
     assert found["both"]["usd_per_query"]["value"] is found["local"]["joules_per_query"]["value"] is None
 
 
+@pytest.mark.slow
 def test_a_hosted_models_joules_stay_apart_and_its_clients_are_never_counted(main):
     local = recorded([100] * 4, [True, True, False, False])
     cloud = recorded([7] * 4, [True, False, True, False], scope="client", model="big", end=lambda _: HOSTED)
@@ -147,6 +148,7 @@ def test_a_hosted_models_joules_stay_apart_and_its_clients_are_never_counted(mai
         assert values(from_tables, key) == pytest.approx(values(routing, key))
 
 
+@pytest.mark.slow
 def test_two_local_runs_add_their_joules_and_repeats_count_each_pair_of_attempts():
     small = recorded([[10, 10], [30, 30]], [[True, False], [False, False]])
     large = recorded([[100, 100], [300, 300]], [[True, True], [True, False]], model="large")
@@ -174,6 +176,7 @@ def test_a_run_without_queries_is_refused():
             ipw.route(*pair)
 
 
+@pytest.mark.slow
 def test_runs_are_matched_by_their_questions_and_not_by_their_ids_alone():
     run = recorded([10] * 3, [True, False, False])
     backwards = recorded([10] * 3, [False, False, True], end=lambda i: {"question_hash": f"hash{2 - i}"})
@@ -182,6 +185,7 @@ def test_runs_are_matched_by_their_questions_and_not_by_their_ids_alone():
         ipw.route(run, recorded([10] * 3, end=lambda i: {"question_hash": f"other{i}"}))
 
 
+@pytest.mark.slow
 def test_electricity_is_marked_wherever_it_shows(main):
     # Tokens that are unknown make a bill a lower bound, and do nothing to electricity.
     run = recorded([1800, 5400], [True, False], end=lambda _: {"input_tokens": None, "output_tokens": None})
@@ -195,6 +199,7 @@ def test_electricity_is_marked_wherever_it_shows(main):
     assert "0 or more" in main("report", run, "--electricity-price", -1).stderr
 
 
+@pytest.mark.slow
 def test_dollars_of_electricity_keep_the_drift_of_their_joules():
     runs = [recorded([100, 200, 300] * 4), recorded([103, 206, 309] * 4, model="other")]
     joules, dollars = (ipw.compare(runs, by=by, electricity_price=0.2).pairs[0] for by in ("joules", "dollars"))

@@ -78,6 +78,7 @@ def test_only_a_call_that_the_server_took_is_cut_off(error, cut_off):
     assert is_cut_off({"error": error}) == cut_off
 
 
+@pytest.mark.slow
 def test_finished_calls_are_paid_for_and_the_dollars_are_a_lower_bound(run, server, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-a-test")
@@ -120,6 +121,7 @@ def proxied(question, base_url, api_key):
     return "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "unknown"), [(blind, ["lm_joules", "tool_joules"]), (proxied, ["tool_joules"])])
 def test_calls_that_cannot_be_seen_have_unknown_joules(run, agent, unknown, tmp_path):
     path = run(agent=agent, max_queries=2).path

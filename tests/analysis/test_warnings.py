@@ -74,6 +74,7 @@ def test_a_comparison_has_each_runs_warnings_without_the_errors_text():
     assert "PRIVATE" not in json.dumps(comparison.to_dict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sentence", "records", "code", "shown"),
     [
@@ -93,6 +94,7 @@ def test_a_sensors_warning_has_a_code_which_alone_is_shared(main, sentence, reco
     assert not any(b"PRIVATE" in file.read_bytes() for file in Path("copy").iterdir())
 
 
+@pytest.mark.slow
 def test_damaged_counters_do_not_stop_a_shareable_copy_which_warns_too(main):
     path = recorded([10])
     (path / "counters.jsonl").write_text("PRIVATE, and no JSON\n")

@@ -22,6 +22,7 @@ def test_the_summary_shows_the_cost_and_a_pipe_gets_no_animation(command, script
     assert not {"\x1b", "\r"} & set(ended.stdout + ended.stderr)
 
 
+@pytest.mark.slow
 def test_report_rebuilds_every_derived_file_byte_for_byte(main, scripted, tmp_path):
     summary = json.loads(main(*scripted, "--json").stdout)
     (folder,) = (tmp_path / "results").iterdir()
@@ -82,6 +83,7 @@ def test_a_refused_key_is_reported_and_never_shown(main, scripted, server, monke
     assert ended.returncode == 2 and "IPW_API_KEY" in ended.stderr and "a-key-for" not in ended.stderr
 
 
+@pytest.mark.slow
 def test_when_every_query_fails_the_status_is_1(main, scripted, server):
     server.script = [fail(400, "no \x1b[31m way")]
     ended = main(*scripted)

@@ -276,6 +276,7 @@ def test_the_fingerprint_holds_an_attachments_bytes_and_not_its_place():
     assert Path(load("three/q.csv")[0].attachment).read_text() == "y"
 
 
+@pytest.mark.slow
 def test_a_spreadsheet_runs_and_without_answers_gives_energy_only(run, server):
     server.script = lambda request: say("It is agent 007.")
     queries = run(dataset=saved("q.csv", "Question;Answer\nWho?;007\nWho else?;006\n")).queries

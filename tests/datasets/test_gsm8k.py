@@ -1,3 +1,5 @@
+import pytest
+
 from ipw.scoring._scorer import find_scorer
 from tests.support.files import outside_data, read_jsonl
 from tests.support.questions import load
@@ -8,6 +10,7 @@ def solutions_of(solver):
     return [row[solver] for row in read_jsonl(outside_data("gsm8k/model-solutions.jsonl"))]
 
 
+@pytest.mark.slow
 def test_replayed_solutions_get_openais_label_on_every_row(run, server):
     path, solutions = outside_data("gsm8k/test.jsonl"), solutions_of("175b_verification")
     by_question = {row["question"]: own["solution"] for row, own in zip(read_jsonl(path), solutions, strict=True)}
@@ -19,6 +22,7 @@ def test_replayed_solutions_get_openais_label_on_every_row(run, server):
     assert results.summary["correct"] == 742
 
 
+@pytest.mark.slow
 def test_so_do_those_of_a_weaker_model():
     questions, scorer = load("gsm8k", data_path=str(outside_data("gsm8k"))), find_scorer("number")
     for question, own in zip(questions, solutions_of("6b_finetuning"), strict=True):

@@ -43,6 +43,7 @@ def test_a_float32_answer_reads_as_it_was_written(serve):
     assert pairs("hf:a/b") == [("?", "0.1")]
 
 
+@pytest.mark.slow
 def test_mmlu_scores_rightly_and_the_run_records_the_commit(serve, hub, run, server):
     def table(*answers):
         row = {"question": "Which?", "subject": "algebra", "choices": ["1", "2", "3", "None"]}
@@ -68,6 +69,7 @@ def test_mmlu_scores_rightly_and_the_run_records_the_commit(serve, hub, run, ser
         load("hf:cais/mmlu", subset="al")
 
 
+@pytest.mark.slow
 def test_gsm8k_scores_rightly(serve, run, server):
     worked = [{"question": "How many?", "answer": f"9 * 2 = <<9*2=18>>18\n#### {n}"} for n in ("1,800", "18", "-3")]
     subsets = [subset(name, test=f"{name}/test-*") for name in ("main", "socratic")]

@@ -14,6 +14,7 @@ def meter(step, tells="mean"):
     return Device("wall", "machine", source, sensor, "A meter", tick_seconds=step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHUNTS)
 def test_a_real_load_through_a_plug_has_its_total_within_bounds_of_two_steps(name):
     shunt = Shunt(name)

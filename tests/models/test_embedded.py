@@ -9,6 +9,7 @@ from ipw.models._weights import weights_path
 from tests.support.files import write_jsonl
 
 
+@pytest.mark.slow
 def test_the_default_run_answers_with_the_calculator(command):
     ended = command("run", "--max-queries", 4, "--idle-seconds", 0, "--threads", 1, "--json")
     assert ended.returncode == 0, ended.stderr

@@ -54,6 +54,7 @@ def test_a_users_agent_gets_them_beside_its_own_and_is_not_changed(run, server):
     assert model.request_params is None and model.extra_body["chat_template_kwargs"] == {"own": 1}
 
 
+@pytest.mark.slow
 def test_responses_gets_the_effort_in_its_own_form(run, server):
     server.script = responses
     model = OpenAIResponses(id="scripted", base_url=server.url, api_key="k", store=False, reasoning_summary="auto")
@@ -61,12 +62,14 @@ def test_responses_gets_the_effort_in_its_own_form(run, server):
     assert all(own["reasoning"] == {"effort": "high", "summary": "auto"} for own in server.requests)
 
 
+@pytest.mark.slow
 def test_they_follow_a_run_to_the_other_api(run, server):
     server.warm_up, server.script = fail(400, "Use /v1/responses for this model."), responses
     assert run(reasoning_effort="high", model_params={"top_p": 0.5}, max_queries=1).summary["correct"] == 1
     assert {(own["reasoning"]["effort"], own["top_p"]) for own in server.requests} == {("high", 0.5)}
 
 
+@pytest.mark.slow
 def test_the_proxy_puts_them_over_the_agents_own(run, server):
     def agent(question, base_url, api_key):
         create = openai.OpenAI(base_url=base_url, api_key=api_key).chat.completions.create

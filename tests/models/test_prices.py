@@ -21,6 +21,7 @@ def hosted(server, monkeypatch):
     return lambda **settings: ipw.run(**defaults | settings)
 
 
+@pytest.mark.slow
 def test_a_hosted_model_has_dollars_and_an_estimate_but_no_efficiency(hosted):
     results = hosted()
     queries, summary = results.queries, results.summary

@@ -71,6 +71,7 @@ def test_one_passing_refusal_teaches_nothing(server):
     assert results.record["requests"]["refused"] == [] and all("seed" in request for request in server.requests)
 
 
+@pytest.mark.slow
 def test_a_refusal_for_another_cause_teaches_nothing(server):
     def refusal(request):
         return question_of(request) != WARM_UP and fail(400, f"Bad: {json.dumps(request)}")
@@ -89,6 +90,7 @@ OVERFLOWS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [None, "proxy"])
 @pytest.mark.parametrize("message", OVERFLOWS)
 def test_a_context_no_larger_than_the_cap_is_the_cap(server, message, own):
@@ -99,6 +101,7 @@ def test_a_context_no_larger_than_the_cap_is_the_cap(server, message, own):
     assert len(asked(server)) == results.queries.lm_calls.sum() == (3 if own else 6)
 
 
+@pytest.mark.slow
 def test_a_long_prompt_loses_its_cap_and_the_next_one_does_not(server):
     def refusal(request):
         return observations(request) and "max_tokens" in request and fail(400, OVERFLOWS[0].format(8192))
@@ -114,6 +117,7 @@ def ollama(server, name, context=4096, **entry):
     server.pages["/api/ps"] = {"models": [{"name": name, "context_length": context}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "entry", "scope"),
     [

@@ -56,6 +56,7 @@ def test_the_caveat_names_the_estimated_run_wherever_it_is_shown(main, tmp_path)
     assert [note for note in ipw.route(runs[3], runs[0]).notes if "The joules of guess are estimated" in note]
 
 
+@pytest.mark.slow
 def test_tokens_are_ranked_on_each_benchmark():
     def run(benchmark, model, tokens):
         def end(place):
@@ -70,6 +71,7 @@ def test_tokens_are_ranked_on_each_benchmark():
     assert [own["overall"]["tokens_per_correct"]["value"] for own in systems] == pytest.approx([400, 400], rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_table_calls_electricity_by_its_name_and_follows_the_basis():
     runs = [on("x", JOULES, devices=[GPU, CPU]), on("y", 4 * JOULES)]
     # A joule costs a dollar.

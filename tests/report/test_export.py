@@ -16,6 +16,7 @@ from tests.support.server import call, fail, observations, question_of, say
 TEXT_COLUMNS = ["answer", "expected", "error", "dataset"]
 
 
+@pytest.mark.slow
 def test_a_shareable_copy_leaks_no_text_and_gives_the_same_figures(run, server, main, tmp_path):
     def lookup(words: str) -> str:
         """Look it up."""
@@ -48,6 +49,7 @@ def test_a_shareable_copy_leaks_no_text_and_gives_the_same_figures(run, server, 
     assert main("report", "public").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_shareable_copy_keeps_no_folder_and_no_commands_arguments(main):
     line = "A='PRIVATE PRIVATE' /opt/me/bot PRIVATE"
     run = recorded([10], agent=line, agent_command=line, model="/opt/me/Qwen")
@@ -58,6 +60,7 @@ def test_a_shareable_copy_keeps_no_folder_and_no_commands_arguments(main):
     assert (summary["agent"], summary["model"]) == ("bot", "Qwen")
 
 
+@pytest.mark.slow
 def test_a_gaia_submission_has_each_question_once(run, server, main, tmp_path):
     rows = [{"task_id": name, "Question": name, "Level": 1, "Final answer": "?", "file_name": ""} for name in "ab"]
     write_jsonl(tmp_path / "gaia" / "2023" / "test" / "metadata.jsonl", rows)
@@ -94,6 +97,7 @@ def test_with_no_format_all_that_apply_are_written(main):
     assert [event["ts"] for event in queries] == pytest.approx([0, 1e6, 3e6, 4e6], abs=1e4)
 
 
+@pytest.mark.slow
 def test_slices_of_a_trace_never_overlap_in_a_lane(run, main):
     path = run(max_queries=6, concurrency=3).path
     main("export", path, "--format", "perfetto", "--output", "t.json")

@@ -49,6 +49,7 @@ def attributes(span):
     return {own.key: getattr(own.value, own.value.WhichOneof("value")) for own in span.attributes}
 
 
+@pytest.mark.slow
 def test_a_collector_gets_a_trace_for_each_query_with_its_joules(run, main, collector, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=secret")
     results = run(max_queries=2)
@@ -117,6 +118,7 @@ def test_spans_that_do_not_arrive_are_status_1(main, collector, monkeypatch, ans
     assert ended.returncode == 1 and said in ended.stderr and "password123" not in ended.stderr
 
 
+@pytest.mark.slow
 def test_mistakes_are_refused_with_the_remedy(main, collector, monkeypatch):
     path = recorded([10])
     monkeypatch.setitem(sys.modules, "ipw.report._otlp", None)

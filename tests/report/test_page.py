@@ -12,6 +12,7 @@ from tests.support.pages import block_of, hard_run, wordy_run
 from tests.support.recorded import recorded
 
 
+@pytest.mark.slow
 def test_a_page_that_would_be_too_large_keeps_every_question_and_the_costliest_steps(monkeypatch):
     for name, size in {"_TEXT_BYTES": 80_000, "_ALL_BYTES": 180_000, "_STEP_BLOCK_BYTES": 20_000}.items():
         monkeypatch.setattr(_queries, name, size)
@@ -43,6 +44,7 @@ def test_a_calls_phases_come_from_timings_or_a_stream_and_are_not_made_up():
     assert shares[:, [0, -2, -1]].T.tolist() == [[0.75, 0, 0, 0, 0.25], [0, 0, 0.5, 0.25, 0.25], [0] * 5]
 
 
+@pytest.mark.slow
 def test_the_plots_keep_a_burst_the_phases_and_a_timeout():
     charts = {chart.name: chart for chart in run_charts(ipw.load(hard_run(gpus=1)))}
     marks = {mark.legend: mark.points for name in ("power", "tokens") for mark in charts[name].marks}

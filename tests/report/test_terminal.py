@@ -5,6 +5,7 @@ import pytest
 from tests.support.recorded import ESTIMATE, GPU, recorded
 
 
+@pytest.mark.slow
 def test_a_query_shows_each_step_with_its_joules(main):
     run = recorded([[50, 1000], [50, 2000]], end=lambda _: {"reply": "\x1b[2J[bold]It"})
     shown = main("report", run, "--query", "q1").stdout
@@ -21,6 +22,7 @@ def test_an_unknown_query_names_some_that_exist(main):
     assert ended.returncode == 2 and "q0" in ended.stderr
 
 
+@pytest.mark.slow
 def test_the_report_shows_devices_apart_and_carbon_only_when_asked(main):
     run = recorded([900, 900], [True, False], devices=[GPU, ESTIMATE], end=lambda i: {"category": "ab"[i]})
     shown = main("report", run).stdout

@@ -49,6 +49,7 @@ def test_an_extended_run_asks_only_new_questions_in_every_pass(run, server, main
         ipw.resume(folder, max_queries=6)
 
 
+@pytest.mark.slow
 def test_an_extension_that_died_goes_on_and_one_that_is_refused_changes_nothing(run, server, monkeypatch):
     folder = run(dataset=questions(6), max_queries=2).path
     before = (folder / "run.json").read_text()
@@ -78,6 +79,7 @@ def test_a_study_that_grew_asks_only_what_is_new_also_in_a_folder_whose_identity
     assert len(server.requests) == 9
 
 
+@pytest.mark.slow
 def test_passes_can_be_added_after_a_switch_to_another_packages_scorer(plan, server, tmp_path, monkeypatch):
     install(site := tmp_path / "site", "lenient", {"ipw.scorers": {"always": "always_right:score"}})
     (site / "always_right.py").write_text("def score(answer, truth):\n    return True\n")

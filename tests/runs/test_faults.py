@@ -81,6 +81,7 @@ def test_an_outage_stops_the_run_and_a_plain_resume_asks_those_again(night, sett
     assert sorted(server.asked) == list(range(10)) and "server_interrupted" in codes(results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["simple", through_the_proxy])
 def test_a_login_page_in_place_of_the_server_stops_the_run(night, settings, agent):
     server = night()
@@ -89,6 +90,7 @@ def test_a_login_page_in_place_of_the_server_stops_the_run(night, settings, agen
         ipw.run(**settings(server, agent=agent))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [say("", finish="abort"), say("", finish="error"), Raw({}), Raw({"error": {"message": "No worker"}})],
@@ -109,6 +111,7 @@ def test_a_server_that_answers_a_ping_and_fails_every_query_stops_the_run(night,
     assert ended.returncode == 1 and "fails every query" in ended.stderr and json.loads(ended.stdout)["queries"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("status", "tries"), [(400, 1), (500, 1), (504, 3)])
 @pytest.mark.parametrize("place", [1, 3])
 def test_a_question_that_a_sound_server_always_fails_is_wrong(night, settings, status, tries, place):
@@ -233,6 +236,7 @@ def test_timeouts_in_a_batch_that_is_being_served_are_the_models_and_do_not_empt
     assert sorted(server.asked) == list(range(16)) and "server_interrupted" not in codes(results)
 
 
+@pytest.mark.slow
 def test_a_timeout_whose_drain_is_interrupted_is_asked_again(night, settings, tmp_path):
     def interrupt_the_ping():
         server.on[None] = lambda: os.kill(os.getpid(), signal.SIGINT)
@@ -244,6 +248,7 @@ def test_a_timeout_whose_drain_is_interrupted_is_asked_again(night, settings, tm
     assert ipw.load(only_run(tmp_path)).queries.status.tolist() == ["ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{}, pytest.param({"query_timeout": 1.2}, marks=pytest.mark.slow)])
 def test_a_query_that_was_suspended_is_asked_again(night, settings, tmp_path, limit):
     def suspend():

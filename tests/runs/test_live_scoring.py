@@ -13,6 +13,7 @@ from tests.support.processes import Background, wait_until
 from tests.support.server import say
 
 
+@pytest.mark.slow
 def test_a_scorer_may_use_what_belongs_to_the_calling_thread(run):
     database = sqlite3.connect(":memory:")
 
@@ -28,6 +29,7 @@ def test_a_scorer_that_exits_leaves_its_queries_unscored_and_is_blamed(run):
     assert summary["flags"] == {"scorer_error": 2} and "scorer failed" in summary["accuracy"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_comparison_that_ran_out_of_time_is_counted(run, server, monkeypatch):
     pytest.importorskip("math_verify")
     monkeypatch.setattr(_math, "_LIMIT_SECONDS", 0.5)

@@ -67,6 +67,7 @@ def test_after_kill_9_every_query_is_there_once(server, simulated_gpu, tmp_path,
         assert results.queries.joules.sum() == pytest.approx(200 * results.queries.seconds.sum(), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_torn_last_line_is_dropped_and_the_interrupted_attempt_booked_apart(run, server):
     folder = run(max_queries=3).path
     cut_after(folder, 1, torn=b'{"type":"end","attem\0\0\0')
@@ -88,6 +89,7 @@ def test_damage_elsewhere_is_reported(run, damage):
     assert journal.read_bytes() == damaged
 
 
+@pytest.mark.slow
 def test_a_dead_server_stops_the_run_and_resume_mends_it(main, server, tmp_path):
     def script(request):
         if len(server.requests) == 5:
@@ -130,6 +132,7 @@ def test_a_full_disk_stops_the_run_with_a_folder_that_resumes(server, tmp_path):
     assert ipw.resume(only_run(tmp_path)).summary["correct"] == 30
 
 
+@pytest.mark.slow
 def test_changed_questions_are_refused_and_the_working_folder_may_differ(run, server, tmp_path, monkeypatch):
     server.script = [say("1")]
     rows = [{"question": name, "answer": "1"} for name in "ab"]
@@ -161,6 +164,7 @@ def test_changed_sensors_hardware_or_settings_are_refused(run, simulated_gpu):
         ipw.resume(folder)
 
 
+@pytest.mark.slow
 def test_a_key_in_a_tools_params_is_not_stored_and_is_asked_for_again(run, tmp_path):
     (tmp_path / "keyed_tools.py").write_text("def look_up(word: str, api_key: str) -> str:\n    return word\n")
     tools = [{"class": "keyed_tools:look_up", "params": {"api_key": "a-key-for-a-test"}}, "calculator"]

@@ -24,6 +24,7 @@ SPAN_COLUMNS = """query_id repeat kind name start_unix seconds input_tokens outp
 joules_low joules_high attribution"""
 
 
+@pytest.mark.slow
 def test_a_run_writes_tables_that_pandas_reads_with_no_options(run):
     results = run(max_queries=3, repeats=2)
     for read, suffix in [(pd.read_csv, "csv"), (pd.read_parquet, "parquet")]:
@@ -58,6 +59,7 @@ def test_a_spreadsheet_runs_no_answer_and_parquet_keeps_it(run, server, tmp_path
     assert pd.read_csv(path / "queries.csv").answer.tolist() == ["'=1+1", "-8", "'@x", "'-1+2", "plain"]
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_order_and_each_repeat_has_its_own_model_seed(run, server):
     first, second = (run(agent="simple", max_queries=8, seed=3, repeats=2).queries for _ in range(2))
     assert first.query_id.tolist() == second.query_id.tolist() != sorted(first.query_id[:8]) * 2
@@ -135,6 +137,7 @@ ipw.run(model="m", base_url="{server.url}", max_queries=1, idle_seconds=0, senso
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
+@pytest.mark.slow
 def test_the_simple_agent_says_that_it_leaves_tools_unused(run, caplog):
     run(agent="simple", max_queries=1)
     assert "calls no tools" not in caplog.text

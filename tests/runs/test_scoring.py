@@ -13,6 +13,7 @@ def capitals(tmp_path):
     return write_jsonl(tmp_path / "q.jsonl", [{"question": land, "answer": "Oslo"} for land in ("Norway", "Peru")])
 
 
+@pytest.mark.slow
 def test_scoring_again_makes_no_call_and_keeps_the_old_verdicts(run, main, server, capitals, tmp_path):
     server.script = [say("It is Oslo"), say("Lima")]
     folder = run(dataset=capitals).path
@@ -26,6 +27,7 @@ def test_scoring_again_makes_no_call_and_keeps_the_old_verdicts(run, main, serve
     assert verdicts == [("auto", False)] * 2 + [("loose_rules:holds", True), ("loose_rules:holds", False)]
 
 
+@pytest.mark.slow
 def test_a_judge_runs_after_metering_and_its_failures_can_be_mended(run, server, capitals):
     judged = []
 

@@ -53,6 +53,7 @@ def test_a_failed_cell_does_not_stop_the_others(plan, server, main):
     assert study.failures == {} and study.queries.correct.tolist() == [True] * 4
 
 
+@pytest.mark.slow
 def test_an_axis_may_bundle_settings_and_name_the_files_agents_and_tools(plan, server):
     server.script = [say("1")]
     study = ipw.study(
@@ -101,6 +102,7 @@ def is_listening(cell):
     return False
 
 
+@pytest.mark.slow
 def test_a_cells_server_is_started_and_stopped(plan):
     good, bad = served("good", "ScriptedServer(port=port); time.sleep(300)"), served("bad", "sys.exit('no GPU')")
     study = ipw.study(plan(grid={"system": [good, bad]}))

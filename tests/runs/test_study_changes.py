@@ -41,6 +41,7 @@ def compared(main, *arguments):
     return {run["label"]: run["accuracy"]["value"] for run in json.loads(ended.stdout)["runs"]}
 
 
+@pytest.mark.slow
 def test_edited_questions_are_asked_and_an_edit_that_is_undone_costs_nothing(plan, server, main):
     file = plan(dataset=questions("1", "1"), grid=ONE)
     assert ipw.study(file).queries.correct.tolist() == [True, True] and len(asked(server)) == 2
@@ -53,6 +54,7 @@ def test_edited_questions_are_asked_and_an_edit_that_is_undone_costs_nothing(pla
     assert ipw.study(file).queries.correct.tolist() == [True, True] and not asked(server)
 
 
+@pytest.mark.slow
 def test_an_edited_attachment_document_or_tool_is_noticed(plan, main):
     Path("docs").mkdir()
     Path("study_tool.py").write_text("def shout(text: str):\n    'Shout.'\n    return text.upper()\n")
@@ -106,6 +108,7 @@ def test_only_current_cells_are_compared_and_exported_by_name_as_often_as_asked(
     assert sorted(Path("results/s/cells").iterdir()) == held
 
 
+@pytest.mark.slow
 def test_more_repeats_ask_only_the_new_passes_also_after_the_study_has_moved(plan, server, main, monkeypatch):
     ipw.study(plan(dataset=questions("1"), grid=ONE))
     assert "1 of 2 passes left" in main("study", plan(dataset="q.jsonl", repeats=2, grid=ONE), "--dry-run").stdout
@@ -159,6 +162,7 @@ def test_an_older_study_is_read_by_its_table_and_grows(plan, server, main):
     assert main("study", file, "--dry-run").stdout == "model=a: 2 queries, done\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_what_a_stream_cannot_encode_is_spelled_out(plan, main, monkeypatch, encoding):
     def printed(*arguments):

@@ -48,6 +48,7 @@ def test_a_reply_without_mathematics_has_no_answer():
     assert (found.answer, found.correct) == (None, False)
 
 
+@pytest.mark.slow
 @needs_extra
 def test_an_answer_that_never_computes_is_wrong_and_the_next_is_scored(monkeypatch):
     with monkeypatch.context() as patch:
@@ -57,6 +58,7 @@ def test_an_answer_that_never_computes_is_wrong_and_the_next_is_scored(monkeypat
     assert verdict(r"\boxed{6/2}", "3").correct
 
 
+@pytest.mark.slow
 @needs_extra
 def test_every_reference_solution_of_math500_is_correct():
     rows, scorer = read_jsonl(outside_data("math500/test.jsonl")), find_scorer("math")

@@ -104,6 +104,7 @@ WRONG = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cases", "correct"), [(RIGHT, True), (WRONG, False)])
 def test_the_last_statement_of_the_right_kind_counts(cases, correct):
     cases = [(scorer, reply, truth) for scorers, reply, truth in cases for scorer in scorers.split()]

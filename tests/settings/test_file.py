@@ -103,6 +103,7 @@ def test_a_mistake_is_named_with_its_place(config, text, message):
         config(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "agent", "model", "field", "value"),
     [

@@ -46,6 +46,7 @@ def codes(summary):
     return {note["code"] for note in summary["warning_records"]}
 
 
+@pytest.mark.slow
 def test_power_that_the_card_cannot_draw_is_not_believed(gpu):
     gpu(watts=57, limit_watts=115, false_watts=593)
     watts, summary = metered(sensors="nvml")
@@ -59,6 +60,7 @@ def test_nor_is_a_counter_that_sums_such_power(gpu):
     assert ids == ["cpu"] and "limit is 115 W" in notes["sensor_unreadable"] and "model_not_metered" in notes
 
 
+@pytest.mark.slow
 def test_a_gh200_is_one_module(gpu):
     gpu(watts=200, module_gain=1.8)
     watts, summary = metered()
@@ -123,6 +125,7 @@ def cut(path, lines):
     (path / "journal.jsonl").write_text("".join(f"{line}\n" for line in lines[: end + 1]))
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_its_own_sensors_though_more_are_found(run):
     path = run(sensors="auto", powercap_dir="sys/class/powercap", max_queries=2).path
     record = json.loads((path / "run.json").read_text())
@@ -137,6 +140,7 @@ def test_a_run_resumes_with_its_own_sensors_though_more_are_found(run):
     assert results.queries.joules.notna().tolist() == [True, True] and not results.summary["machines"]
 
 
+@pytest.mark.slow
 def test_a_jetson_is_its_module(gpu):
     gpu(meterless=1)
     ina3221("hwmon/hwmon1", VDD_IN=12, VDD_CPU_GPU_CV=6, VDD_SOC=3)

@@ -61,6 +61,7 @@ def test_a_busy_shared_throttled_gpu_is_warned_of(simulated_gpu):
     assert meter.spans.attribution.tolist() == ["shared"]
 
 
+@pytest.mark.slow
 def test_a_dead_sampler_gives_null_and_says_so():
     before = psutil.Process().children()
     with ipw.Meter(sensors="estimate") as meter:
@@ -81,6 +82,7 @@ def test_misuse_is_explained_and_an_error_in_the_block_keeps_the_figures():
     assert meter.spans.joules[0] > 0
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run(server, monkeypatch):
     server.script = use_calculator
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
@@ -112,6 +114,7 @@ def test_doctor_shows_the_source_that_the_probe_chose_and_why(main, simulated_gp
         assert gpu["step_seconds"] == pytest.approx(0.05, rel=0.1)
 
 
+@pytest.mark.slow
 def test_doctor_names_the_remedy_for_what_it_cannot_measure(main):
     shown = main("doctor", "--powercap-dir", "nowhere")
     assert shown.returncode == 0

@@ -29,6 +29,7 @@ def opened(*names, **settings):
     return open_sensors(names, offered_by(EnergySettings(**{"powercap_dir": "none"} | settings)))[1]
 
 
+@pytest.mark.slow
 def test_a_module_in_the_current_folder_meters_a_run(run):
     Path("npu.py").write_text(EXAMPLE)
     results = run(sensors="npu:find", max_queries=2)

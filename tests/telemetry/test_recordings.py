@@ -92,6 +92,7 @@ def test_a_sampler_that_cannot_write_gives_the_systems_message():
         sampler.start(Path("missing/readings.csv"))
 
 
+@pytest.mark.slow
 def test_the_sampler_ends_when_its_parent_is_killed():
     code = """if True:
         from ipw.telemetry._sampler import *

@@ -87,6 +87,7 @@ def test_a_gpu_that_rests_through_the_calls_is_not_the_models(
         assert waited_seconds(results) < _settling.MOST_SETTLING_SECONDS / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "step"),
     [

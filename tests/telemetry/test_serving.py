@@ -93,6 +93,7 @@ def test_each_servers_timings_are_recorded(run, server, added, choice, seconds, 
     assert ((span.prefill_seconds, span.decode_seconds), span.phase_source) == (pytest.approx(seconds), "server")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
 def test_the_proxys_first_token_may_be_reasoning_but_not_the_role(run, server, key):
     def own_agent(question, base_url, api_key):
@@ -107,6 +108,7 @@ def test_the_proxys_first_token_may_be_reasoning_but_not_the_role(run, server, k
     assert 0.1 <= span.first_token_seconds < span.seconds - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("milliseconds", "cause"), [(-5, "negative"), (60_000, "longer than the call")])
 def test_timings_that_cannot_be_right_are_noted_on_the_call_and_the_run(run, server, milliseconds, cause):
     server.script = [
@@ -118,6 +120,7 @@ def test_timings_that_cannot_be_right_are_noted_on_the_call_and_the_run(run, ser
     assert any("1 of 2 model calls" in warning and cause in warning for warning in results.summary["warnings"])
 
 
+@pytest.mark.slow
 def test_what_cannot_be_told_apart_is_null_with_a_reason(run):
     results = run(max_queries=6)
     assert results.queries.prefill_joules.isna().all()
@@ -152,6 +155,7 @@ class Counting:
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["llamacpp", "vllm", "sglang"])
 @pytest.mark.parametrize("fails", [False, True])
 def test_cached_and_failed_calls_are_not_taken_for_other_clients(run, server, prefix, fails):

@@ -63,6 +63,7 @@ def test_an_invented_set_runs_through_all_four_tools(run_gaia, server, site):
     assert settings["read_file"]["page_chars"] == 5000 and settings["fetch_url"]["allow_private_addresses"]
 
 
+@pytest.mark.slow
 def test_no_tool_gives_the_answers(run_gaia, server, site):
     metadata = gaia({"mine.txt": b"my own words", "other.txt": b"xyzzy"}, "xyzzy")
     copy = site.add("/datasets/gaia-benchmark/GAIA/metadata.jsonl", metadata.read_text(), content_type="text/plain")
@@ -97,6 +98,7 @@ def test_images_and_audio_go_to_a_model_that_takes_them(run, server, protocol):
     assert queries["flags"].fillna("").tolist() == ["", "", "unread_attachment"]
 
 
+@pytest.mark.slow
 def test_an_attachment_in_a_users_file_brings_the_tool_that_reads_it(run, server):
     Path("files").mkdir()
     Path("files/notes.txt").write_text("The code is 4711.")

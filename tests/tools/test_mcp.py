@@ -44,6 +44,7 @@ def test_three_kinds_of_tool_that_sleep_200_ms_show_spans_of_that_length(run, se
     assert "private-value" not in next(Path("results").glob("*/run.json")).read_text()
 
 
+@pytest.mark.slow
 def test_the_server_gets_only_the_variables_that_it_is_given(server, mcp):
     agent = agent_for(server, mcp)
     seen, _ = use(agent, server, ("env_get", {"name": "DATABASE"}), ("env_get", {"name": "PYTEST_VERSION"}))

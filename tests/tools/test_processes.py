@@ -87,6 +87,7 @@ def test_closing_ends_the_processes():
     assert started and eventually(lambda: not any(map(alive, started)), 2)
 
 
+@pytest.mark.slow
 def test_listing_the_tools_imports_nothing_heavy():
     code = (
         "import pkgutil, sys, ipw.tools; [pkgutil.resolve_name(t) for t in ipw.tools._BUILT_IN.values()];"

@@ -59,6 +59,7 @@ def listening(server):
         yield client, heard
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(("path", "reply"), [("/v1/messages", anthropic_reply), ("/api/chat", ollama_reply)])
 def test_a_turn_with_two_tools_is_read_in_anthropics_and_ollamas_apis(inside, server, path, reply, stream):
@@ -118,6 +119,7 @@ def test_llama_cpps_count_of_one_prompt_is_not_taken_for_that_of_several(inside,
     assert inside(lambda post: post("completions", prompt=["a", "b"])).queries.input_tokens.dropna().tolist() == counted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "body"),
     [
@@ -181,6 +183,7 @@ def test_results_are_found_in_each_api():
     assert tool_results({"input": [{"type": "function_call_output", "call_id": "b", "output": "4"}]}) == {"b": "4"}
 
 
+@pytest.mark.slow
 def test_a_tool_lasts_until_its_result_comes_and_a_query_without_one_spent_nothing_on_tools(inside, server, tmp_path):
     server.script = [calls(("add", {}), ("secret words", {})), fail(429, "Wait"), say("42")]
     results = [{"role": "tool", "tool_call_id": f"call_{i}", "content": "3"} for i in (0, 1)]
@@ -206,6 +209,7 @@ def test_a_tool_lasts_until_its_result_comes_and_a_query_without_one_spent_nothi
     assert step["observation"] == "3"
 
 
+@pytest.mark.slow
 def test_kept_models_are_broken_down(inside, server, main, tmp_path):
     server.script = lambda request: say("42", usage=(len(request["model"]), 1)) | {"model": request["model"]}
 
@@ -223,6 +227,7 @@ def test_kept_models_are_broken_down(inside, server, main, tmp_path):
     assert "same_model" not in found.summary["flags"]
 
 
+@pytest.mark.slow
 def test_names_that_are_one_model_or_in_the_cloud_are_flagged(inside, server):
     server.script = [say("42")]
     found = inside(

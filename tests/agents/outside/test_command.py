@@ -97,6 +97,7 @@ def test_a_node_script_runs_on_the_embedded_model(tmp_path):
     assert row.input_tokens > 20 and 2 <= row.output_tokens <= 16
 
 
+@pytest.mark.slow
 def test_the_question_and_its_attachment_arrive_as_they_are(run, tmp_path):
     question = "$(touch pwned); `touch pwned` 'é' \"日本\"\n" + "x" * 200_000
     row = {"task_id": "t", "Question": question, "Level": 1, "Final answer": "42", "file_name": "a.txt"}
@@ -108,6 +109,7 @@ def test_the_question_and_its_attachment_arrive_as_they_are(run, tmp_path):
     assert results.queries.input_tokens.isna().all()
 
 
+@pytest.mark.slow
 def test_a_program_that_is_slow_to_start_is_warned_of_unless_its_calls_cost_far_more(run):
     results = run(agent_command=python(f"import time; time.sleep(0.3){CALL}"), max_queries=1)
     queries = results.queries.assign(joules=10.0, overhead_joules=9.0)
@@ -115,6 +117,7 @@ def test_a_program_that_is_slow_to_start_is_warned_of_unless_its_calls_cost_far_
     assert not list(start_up_warnings(results.record, queries.assign(joules=100.0), results.spans))
 
 
+@pytest.mark.slow
 def test_no_model_key_reaches_the_program(run, server, monkeypatch):
     real = "real-key-0123456789"
     given = {"IPW_API_KEY": real, "COPY": f"Bearer {real}", "ANTHROPIC_API_KEY": "other-key-0123456789"}
@@ -131,6 +134,7 @@ def test_no_model_key_reaches_the_program(run, server, monkeypatch):
     assert not [path for path in results.path.iterdir() if b"key-0123456789" in path.read_bytes()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "error"),
     [
@@ -151,6 +155,7 @@ class TestTheWholeTreeEnds:
         queries = run(agent_command=python(TREE), max_queries=1, query_timeout=2).queries
         assert queries.status[0] == "timeout" and len(tree()) == 4 and not alive_after(2)
 
+    @pytest.mark.slow
     def test_when_the_program_exits(self, run):
         queries = run(agent_command="sh -c 'setsid sleep 100 & echo $! > pids; echo 42'", max_queries=1).queries
         assert queries.answer[0] == "42" and tree() and not alive_after(0)
@@ -167,6 +172,7 @@ class TestTheWholeTreeEnds:
         assert len(tree()) == 8 and not alive_after(2)
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_stops_the_run_even_if_the_program_hides_it(run, server):
     server.script = lambda request: server.close()
     with pytest.raises(IpwError, match="no longer serves"):

@@ -52,6 +52,7 @@ def tokens(results):
     return results.queries.input_tokens[0], results.queries.output_tokens[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asks", [False, True])
 def test_a_stream_is_counted_and_shows_usage_only_to_an_agent_that_asks(inside, server, asks):
     last = chunk({}) | {"choices": [], "usage": USAGE}
@@ -68,6 +69,7 @@ def test_a_stream_is_counted_and_shows_usage_only_to_an_agent_that_asks(inside, 
     assert results.spans.first_token_seconds[0] > 0 and trace_of(results)[0]["thought"] == "42"
 
 
+@pytest.mark.slow
 def test_a_chunk_arrives_before_the_server_sends_the_next(inside, server):
     arrived, in_time = threading.Event(), []
 
@@ -81,6 +83,7 @@ def test_a_chunk_arrives_before_the_server_sends_the_next(inside, server):
     assert in_time == [True]
 
 
+@pytest.mark.slow
 def test_events_may_be_split_anywhere_and_end_in_crlf(inside, server):
     events = [chunk({"content": "é"}, "stop"), {"choices": [], "usage": USAGE}]
     text = ": ping\r\n\r\n" + "".join(f"data: {json.dumps(event)}\r\n\r\n" for event in events)
@@ -90,6 +93,7 @@ def test_events_may_be_split_anywhere_and_end_in_crlf(inside, server):
     assert seen == text + "data: [DONE]\n\n" and tokens(results) == (11, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_responses_pass_through_and_are_counted(inside, server, stream):
     events = [
@@ -108,6 +112,7 @@ def test_responses_pass_through_and_are_counted(inside, server, stream):
     assert server.requests == [{"model": "scripted", "input": "Hi", "stream": stream, "max_output_tokens": 50}]
 
 
+@pytest.mark.slow
 def test_a_response_that_fills_its_cap_is_truncated_whatever_its_status(inside, server):
     server.script = [RESPONSE]
     for cap, reason in ((3, "truncated"), (4, "answered")):
@@ -139,6 +144,7 @@ def test_an_error_passes_through_and_is_a_span(inside, server):
     assert tokens(results) == (10, 5) and results.queries.stop_reason[0] == "truncated"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("finish", "counted"), [("stop", True), (None, False)])
 def test_an_agent_that_hangs_up_is_counted_if_the_model_had_finished(inside, server, finish, counted):
     pause = 0.1 if counted else 30
@@ -153,6 +159,7 @@ def test_an_agent_that_hangs_up_is_counted_if_the_model_had_finished(inside, ser
     assert results.spans.error.count() == (0 if counted else 1)
 
 
+@pytest.mark.slow
 def test_other_keys_and_a_finished_querys_key_are_refused(inside, server):
     keys = ["Bearer wrong", "Bearer not-needed", "Bearer"]
 
@@ -188,6 +195,7 @@ def test_the_run_sets_the_model_its_temperature_and_an_upper_cap(inside, server,
     assert server.requests == [{"model": "scripted", "messages": HI, **sent}]
 
 
+@pytest.mark.slow
 def test_a_seed_gives_each_call_another_seed_and_each_run_the_same_ones(inside, server):
     server.script = [say("42")]
     for _ in range(2):

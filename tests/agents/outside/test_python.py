@@ -88,6 +88,7 @@ def test_a_mistake_is_refused(run, settings, message):
         run(**settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", [calculator, _async_calculator])
 def test_an_agno_agent_is_metered_on_its_own_model_and_left_untouched(tool, server, model, tmp_path, monkeypatch):
     reported = []
@@ -108,6 +109,7 @@ def test_an_agno_agent_is_metered_on_its_own_model_and_left_untouched(tool, serv
     assert [step["action"] for step in trace_of(results)] == ["calculator", None]
 
 
+@pytest.mark.slow
 def test_an_agno_agents_memories_are_metered_and_stay_in_their_query(run, server):
     def script(request):
         remembers = "add_memory" in str(request.get("tools")) and not observations(request)
@@ -166,6 +168,7 @@ def test_a_react_object_is_metered_on_its_own_model(server, model, tmp_path):
     assert results.queries.model[0] == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

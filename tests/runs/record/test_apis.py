@@ -46,6 +46,7 @@ OLLAMA = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(("client", "reply"), [(ANTHROPIC, anthropic_reply), (OLLAMA, ollama_reply)], ids="ao")
 def test_two_like_conversations_keep_their_own_turns_and_tools(recorded, server, client, reply, stream):
@@ -69,6 +70,7 @@ def test_two_like_conversations_keep_their_own_turns_and_tools(recorded, server,
     check(list[HeardLine], read_jsonl(results.path / "calls.jsonl"))
 
 
+@pytest.mark.slow
 def test_embeddings_and_the_loading_of_a_model_are_no_questions(recorded, server):
     vectors = {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 4, "total_tokens": 4}}
     loaded = {"done": True, "done_reason": "load", "response": ""}
@@ -101,12 +103,14 @@ def test_embeddings_and_the_loading_of_a_model_are_no_questions(recorded, server
     assert results.summary["outside_queries"]["calls"] == 5
 
 
+@pytest.mark.slow
 def test_embeddings_alone_are_the_queries(recorded, server):
     server.script = [{"embeddings": [[0.5]], "prompt_eval_count": 4}]
     _, results = recorded(CLIENT + '    send("OLLAMA_HOST", "api/embed", input=["a", "bcd"])')
     assert results.queries[["input_tokens", "output_tokens"]].values.tolist() == [[1, 0], [3, 0]]
 
 
+@pytest.mark.slow
 def test_tools_cost_nothing_only_where_none_can_have_run(recorded, server):
     server.script = [say("A"), say("B"), call("calculator"), say("C"), say("D"), say("E")]
     _, results = recorded("""
@@ -119,6 +123,7 @@ def test_tools_cost_nothing_only_where_none_can_have_run(recorded, server):
     assert results.queries.tool_joules.fillna(-1).tolist() == [0, -1, -1, 0]
 
 
+@pytest.mark.slow
 def test_kept_models_are_broken_down(recorded, server):
     server.script = lambda request: say("42", usage=(len(request["model"]), 1)) | {"model": request["model"]}
     code = """
@@ -142,6 +147,7 @@ def test_runs_are_told_apart_by_the_models_that_they_called(recorded, main):
         assert [row["label"] for row in ipw.compare([first, large]).rows] == ["small", "large"]
 
 
+@pytest.mark.slow
 def test_each_kept_model_has_its_own_price_or_the_query_has_none(recorded, server, monkeypatch):
     monkeypatch.setattr("ipw.models._prices._provider", lambda model: {"provider_id": "openai"})
     monkeypatch.setattr("ipw.runs._record.whole.Prices", lambda own: Prices(dataclasses.replace(own, scope="client")))
@@ -156,6 +162,7 @@ def test_each_kept_model_has_its_own_price_or_the_query_has_none(recorded, serve
     assert large > small > 0 and both == pytest.approx(large + small) and unknown == -1
 
 
+@pytest.mark.slow
 def test_the_proxys_key_is_not_stored(recorded, server):
     def script(request):
         echo = json.dumps(request["messages"])

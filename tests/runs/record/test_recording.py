@@ -33,6 +33,7 @@ def codes(results):
     return {own["code"] for own in results.summary["warning_records"]}
 
 
+@pytest.mark.slow
 def test_a_recording_is_an_ordinary_run(recorded, main, server, monkeypatch):
     monkeypatch.setenv("MY_API_KEY", "sk-not-to-be-stored-1234")
     code = """
@@ -71,6 +72,7 @@ def test_a_recording_is_an_ordinary_run(recorded, main, server, monkeypatch):
     assert refused.returncode == 2 and "Record the program again" in refused.stderr
 
 
+@pytest.mark.slow
 def test_conversations_that_start_alike_stay_two_and_a_retry_stays_in_its_own(recorded, server):
     first, second = call("calculator", expression="a"), call("calculator", expression="b")
     second["choices"][0]["message"]["tool_calls"][0]["id"] = "other"
@@ -94,6 +96,7 @@ def test_conversations_that_start_alike_stay_two_and_a_retry_stays_in_its_own(re
     assert results.summary["accuracy"]["value"] is None and results.summary["joules_per_query"]["value"] > 0
 
 
+@pytest.mark.slow
 def test_calls_without_the_header_are_booked_apart(recorded):
     ended, results = recorded("""
         ask("What is 0?")
@@ -108,6 +111,7 @@ def test_calls_without_the_header_are_booked_apart(recorded):
     assert "Outside every query" in ended.stdout and "calls_outside_queries" in codes(results)
 
 
+@pytest.mark.slow
 def test_a_request_with_several_prompts_is_shared_by_their_lengths(recorded, server):
     body = {"choices": [{"text": "x", "finish_reason": "stop"}], "usage": {"prompt_tokens": 41, "completion_tokens": 8}}
     server.script = lambda request: time.sleep(0.05) or Raw(body)
@@ -119,6 +123,7 @@ def test_a_request_with_several_prompts_is_shared_by_their_lengths(recorded, ser
     assert queries.joules.sum() == pytest.approx(results.summary["books"]["seen_joules"])
 
 
+@pytest.mark.slow
 def test_what_a_failed_command_did_is_kept(recorded):
     Path("graded.csv").write_text("query_id,correct\n1,true\n")
     os.utime("graded.csv", (0, 0))

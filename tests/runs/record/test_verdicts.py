@@ -66,6 +66,7 @@ def test_a_table_that_cannot_be_used_is_refused(text, words):
         judged(heard("Hi"), table(text))
 
 
+@pytest.mark.slow
 def test_any_run_takes_a_table(run, main):
     path = run(max_queries=2).path
     assert main("report", path, "--verdicts", table("query_id,correct\nnone,0\n")).returncode == 2

@@ -113,6 +113,7 @@ def test_calls_fit_the_context_and_stay_below_where_the_model_stops():
     assert Server(ask, 1000, max_tokens=20).sized("answer", 1000) == 20
 
 
+@pytest.mark.slow
 def test_the_core_needs_none_of_what_a_bare_gpu_machine_lacks():
     lacking = "agno openai pydantic platformdirs aiohttp yaml filelock huggingface_hub matplotlib"
     code = f"import sys; sys.modules |= dict.fromkeys({lacking.split()}); import ipw.runs._verify.result"

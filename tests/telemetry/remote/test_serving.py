@@ -96,6 +96,7 @@ def test_a_port_in_use_is_named(main, guarded):
     assert "Choose another --host or --port" in refused.stderr
 
 
+@pytest.mark.slow
 def test_what_an_older_client_or_meter_does_not_know_is_sent_apart(meter, sensor, monkeypatch):
     remote = meter("--sensors", sensor("[npu({'watts': lambda: -1}), npu(id='wall', kind='machine')]"))
     about = ask("GET", f"{remote.url}/sensors").json()
