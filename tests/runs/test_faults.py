@@ -249,7 +249,7 @@ def test_a_timeout_whose_drain_is_interrupted_is_asked_again(night, settings, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("limit", [{}, pytest.param({"query_timeout": 1.2}, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("limit", [{}, {"query_timeout": 1.2}])
 def test_a_query_that_was_suspended_is_asked_again(night, settings, tmp_path, limit):
     def suspend():
         run.process.send_signal(signal.SIGSTOP)

@@ -88,14 +88,7 @@ def test_a_gpu_that_rests_through_the_calls_is_not_the_models(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("source", "step"),
-    [
-        ("estimate", 1.5),
-        pytest.param("counter", 5, marks=pytest.mark.slow),
-        pytest.param("counter", 30, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize(("source", "step"), [("estimate", 1.5), ("counter", 5), ("counter", 30)])
 def test_work_shorter_than_a_batch_lies_between_two_moves(sensor, source, step):
     read = f"lambda: 7 * {step} * (time.monotonic() // {step})"
     name = sensor(f"Channel(npu(source={source!r}).device, {{'joules': {read}}}, poll_seconds=0.1)")

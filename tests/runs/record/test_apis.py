@@ -15,6 +15,8 @@ from tests.support.outside import trace_of
 from tests.support.records import check
 from tests.support.server import call, fail, say
 
+pytestmark = pytest.mark.slow
+
 # Each client finds its address in its own variable, and sends no key.
 CLIENT = """
     def send(variable, path, **body):
@@ -46,7 +48,6 @@ OLLAMA = """
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(("client", "reply"), [(ANTHROPIC, anthropic_reply), (OLLAMA, ollama_reply)], ids="ao")
 def test_two_like_conversations_keep_their_own_turns_and_tools(recorded, server, client, reply, stream):
@@ -70,7 +71,6 @@ def test_two_like_conversations_keep_their_own_turns_and_tools(recorded, server,
     check(list[HeardLine], read_jsonl(results.path / "calls.jsonl"))
 
 
-@pytest.mark.slow
 def test_embeddings_and_the_loading_of_a_model_are_no_questions(recorded, server):
     vectors = {"data": [{"embedding": [0.5]}], "usage": {"prompt_tokens": 4, "total_tokens": 4}}
     loaded = {"done": True, "done_reason": "load", "response": ""}
@@ -103,14 +103,12 @@ def test_embeddings_and_the_loading_of_a_model_are_no_questions(recorded, server
     assert results.summary["outside_queries"]["calls"] == 5
 
 
-@pytest.mark.slow
 def test_embeddings_alone_are_the_queries(recorded, server):
     server.script = [{"embeddings": [[0.5]], "prompt_eval_count": 4}]
     _, results = recorded(CLIENT + '    send("OLLAMA_HOST", "api/embed", input=["a", "bcd"])')
     assert results.queries[["input_tokens", "output_tokens"]].values.tolist() == [[1, 0], [3, 0]]
 
 
-@pytest.mark.slow
 def test_tools_cost_nothing_only_where_none_can_have_run(recorded, server):
     server.script = [say("A"), say("B"), call("calculator"), say("C"), say("D"), say("E")]
     _, results = recorded("""
@@ -123,7 +121,6 @@ def test_tools_cost_nothing_only_where_none_can_have_run(recorded, server):
     assert results.queries.tool_joules.fillna(-1).tolist() == [0, -1, -1, 0]
 
 
-@pytest.mark.slow
 def test_kept_models_are_broken_down(recorded, server):
     server.script = lambda request: say("42", usage=(len(request["model"]), 1)) | {"model": request["model"]}
     code = """
@@ -138,7 +135,6 @@ def test_kept_models_are_broken_down(recorded, server):
     assert "By model" in ended.stdout and not results.summary["flags"]
 
 
-@pytest.mark.slow
 def test_runs_are_told_apart_by_the_models_that_they_called(recorded, main):
     code = 'for n in "12": post({"model": "%s", "messages": [{"role": "user", "content": n}]})'
     small, large = (recorded(code % name, "--keep-models")[1] for name in ("small", "large"))
@@ -147,7 +143,6 @@ def test_runs_are_told_apart_by_the_models_that_they_called(recorded, main):
         assert [row["label"] for row in ipw.compare([first, large]).rows] == ["small", "large"]
 
 
-@pytest.mark.slow
 def test_each_kept_model_has_its_own_price_or_the_query_has_none(recorded, server, monkeypatch):
     monkeypatch.setattr("ipw.models._prices._provider", lambda model: {"provider_id": "openai"})
     monkeypatch.setattr("ipw.runs._record.whole.Prices", lambda own: Prices(dataclasses.replace(own, scope="client")))
@@ -162,7 +157,6 @@ def test_each_kept_model_has_its_own_price_or_the_query_has_none(recorded, serve
     assert large > small > 0 and both == pytest.approx(large + small) and unknown == -1
 
 
-@pytest.mark.slow
 def test_the_proxys_key_is_not_stored(recorded, server):
     def script(request):
         echo = json.dumps(request["messages"])
@@ -179,7 +173,6 @@ def test_the_proxys_key_is_not_stored(recorded, server):
     assert [file.name for file in results.path.iterdir() if key in file.read_bytes()] == []
 
 
-@pytest.mark.slow
 def test_a_shareable_copy_has_no_word_of_the_program(recorded, main, server):
     server.script = [call("calculator", sum="PRIVATE"), say("PRIVATE"), call("PRIVATE"), fail(400, "PRIVATE"), say("4")]
     Path("PRIVATE_module.py").touch()
